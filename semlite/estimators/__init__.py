@@ -1,0 +1,1 @@
+"""Discrepancies between a sample and a model, with their derivatives."""

@@ -1,0 +1,1 @@
+"""Sampling variability: covariance of estimates, tests, resampling."""

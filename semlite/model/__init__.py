@@ -1,0 +1,1 @@
+"""The parameter table and the moments that it implies."""

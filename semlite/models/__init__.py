@@ -1,0 +1,1 @@
+"""Entry points: options in, result object out."""
