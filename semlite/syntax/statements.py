@@ -1,0 +1,92 @@
+"""What a model's text says, as plain records."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from semlite.errors import ModelSyntaxError
+
+if TYPE_CHECKING:
+    from semlite.syntax.expressions import Expression
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where something is written: `line` and `column` count from 1, `source` is that line."""
+
+    line: int
+    column: int
+    source: str = field(default="", repr=False)
+    width: int = 1
+
+    def error(self, problem: str) -> ModelSyntaxError:
+        return ModelSyntaxError(problem, self.line, self.column, self.source, self.width)
+
+
+@dataclass(frozen=True, slots=True)
+class Modifier:
+    """What is said of a parameter in one group."""
+
+    fixed: float | None = None
+    free: bool = False  # NA*
+    label: str = ""
+    start: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    equal: str = ""  # the target of equal("f=~x2"), without spaces
+
+
+@dataclass(frozen=True, slots=True)
+class Formula:
+    """One parameter. An intercept has the operator "~1" and an empty `rhs`."""
+
+    lhs: str
+    op: str
+    rhs: str
+    modifiers: tuple[Modifier, ...]  # one for all groups, or one for each element of c()
+    efa: str
+    position: Position
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """The formulas of one innermost `group:` or `level:` block, or of a model without blocks."""
+
+    group: str | None
+    level: str | None
+    formulas: tuple[Formula, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """`name := expression`; `text` is the expression as written, without spaces."""
+
+    name: str
+    expression: Expression
+    text: str
+    position: Position
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """`lhs op rhs`, where `op` is "==", "<" or ">"."""
+
+    op: str
+    lhs: Expression
+    rhs: Expression
+    lhs_text: str
+    rhs_text: str
+    position: Position
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """A whole model. `products` gives the variables of each product term, such as "a:b"."""
+
+    text: str
+    sections: tuple[Section, ...]
+    definitions: tuple[Definition, ...]
+    constraints: tuple[Constraint, ...]
+    products: Mapping[str, tuple[str, ...]] = field(hash=False)
