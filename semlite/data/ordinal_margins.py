@@ -1,0 +1,120 @@
+"""Each variable on its own: a probit or a linear regression on the covariates (Muthén 1984).
+
+A row's likelihood, alone or in a pair, depends on a variable's parameters through two numbers: the
+lower and upper limit of an ordinal answer, or the mean and variance of a continuous one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from semlite.data.bivariate import FAR, density, interval
+from semlite.errors import DataError
+
+
+@dataclass(frozen=True)
+class Margin:
+    """One variable's fit. Rows on which it is missing have zero weight and zero influence."""
+
+    estimates: np.ndarray  # thresholds and slopes; or minus the intercept, slopes and variance
+    influence: np.ndarray  # parameters × rows; a row's share in the estimates' sampling error
+    jacobian: np.ndarray  # (2 · rows) × parameters: how each row's two numbers move
+    weights: np.ndarray
+    residuals: np.ndarray  # standardized; for an ordinal variable, expected given the answer
+    categories: int = 0  # 0 for a continuous variable, which lacks the fields below
+    codes: np.ndarray | None = None
+    limits: np.ndarray | None = None  # 2 × rows
+
+    @property
+    def nthresholds(self) -> int:
+        """How many of the estimates come before the slopes."""
+        return max(self.categories - 1, 1)
+
+
+def probit_margin(name: str, values: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Margin:
+    """The ordered probit regression of codes 0 … k − 1, all of which occur, on centred `x`."""
+    seen = ~np.isnan(values)
+    codes, weights = np.where(seen, values, 0).astype(np.intp), weights * seen
+    counts = np.bincount(codes, weights)
+    k = len(counts)
+    cuts = np.eye(k + 1)[:, 1:-1]
+    jacobian = np.stack([np.hstack([cuts[codes + side], -x]) for side in (0, 1)])
+    offset = FAR * np.stack([-1.0 * (codes == 0), codes == k - 1])
+    estimates = np.concatenate([ndtri(counts.cumsum()[:-1] / counts.sum()), np.zeros(x.shape[1])])
+    if x.shape[1]:
+        estimates = _maximise_probit(
+            name, estimates, jacobian[:, seen], offset[:, seen], weights[seen]
+        )
+    limits = jacobian @ estimates + offset
+    slopes, scores = _probit_scores(limits, jacobian)
+    weighted = scores.T * weights
+    influence = np.linalg.pinv(weighted @ scores, hermitian=True) @ weighted
+    residuals = -slopes.sum(0) * seen
+    return Margin(estimates, influence, np.vstack(jacobian), weights, residuals, k, codes, limits)
+
+
+def _probit_scores(limits: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's derivatives of log(Φ(upper) − Φ(lower)): by its limits, and by the parameters."""
+    slopes = density(limits) * [[-1], [1]] / interval(*limits)
+    return slopes, np.einsum("sn,snq->nq", slopes, jacobian)
+
+
+def _maximise_probit(
+    name: str, estimates: np.ndarray, jacobian: np.ndarray, offset: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Newton's method with step halving; the log-likelihood is concave (Pratt 1981)."""
+
+    def loglik(at: np.ndarray) -> float:
+        return weights @ np.log(interval(*(jacobian @ at + offset)))
+
+    stacked = np.vstack(jacobian)
+    for _ in range(60):
+        limits = jacobian @ estimates + offset
+        slopes, scores = _probit_scores(limits, jacobian)
+        information = (scores.T * weights) @ scores
+        information += (stacked.T * (weights * limits * slopes).ravel()) @ stacked
+        if np.linalg.eigvalsh(information)[0] < 1e-10 * weights.sum():
+            break  # flat: the estimates are on their way to infinity
+        step = np.linalg.solve(information, weights @ scores)
+        if np.abs(step).max() < 1e-7:
+            return estimates + step
+        floor = loglik(estimates) - 1e-12 * weights.sum()
+        while loglik(estimates + step) < floor:
+            step /= 2
+        estimates = estimates + step
+    raise DataError(
+        f"The covariates predict some answers to {name} perfectly, so its probit regression has "
+        "no finite estimates. Merge its rare categories, or drop the covariate that separates them."
+    )
+
+
+def linear_margin(name: str, values: np.ndarray, x: np.ndarray, weights: np.ndarray) -> Margin:
+    """The normal linear regression of standardized `values` on centred `x`."""
+    seen = ~np.isnan(values)
+    values, weights = np.where(seen, values, 0), weights * seen
+    design = np.hstack([-np.ones((len(x), 1)), x])
+    moments = (design.T * weights) @ design
+    coefficients, _, rank, _ = np.linalg.lstsq(moments, (weights * values) @ design, rcond=1e-12)
+    errors = (values - design @ coefficients) * seen
+    variance = weights @ errors**2 / weights.sum()
+    if variance < 1e-12 or rank < len(moments):
+        raise DataError(
+            f"On the rows where {name} is observed, it and the covariates are linearly dependent. "
+            "Drop it, or the covariate that repeats it."
+        )
+    jacobian = np.zeros((2, len(x), len(moments) + 1))
+    jacobian[0, :, :-1], jacobian[1, :, -1] = design, 1
+    residuals = errors / np.sqrt(variance)
+    slopes = np.stack([errors, (residuals**2 - 1) / 2]) / variance
+    scores = np.einsum("sn,snq->nq", slopes, jacobian)
+    weighted = scores.T * weights
+    information = weighted @ scores
+    if np.linalg.cond(information) > 1e12 / variance:
+        # With two distinct values the scores of mean and variance are proportional, and their
+        # outer product cannot stand in for the Hessian.
+        information = np.pad(moments / variance, (0, 1))
+        information[-1, -1] = weights.sum() / (2 * variance**2)
+    influence = np.linalg.solve(information, weighted)
+    estimates = np.append(coefficients, variance)
+    return Margin(estimates, influence, np.vstack(jacobian), weights, residuals)
