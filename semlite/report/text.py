@@ -1,0 +1,90 @@
+"""The pieces of a printed summary, in lavaan's columns, for every kind of fit."""
+
+import html
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from semlite.errors import Diagnostic
+
+WIDTH = 54  # where the first value of a line ends
+NAME_WIDTH = 18  # of the names in a table of estimates
+HEADINGS = {
+    "est": "Estimate",
+    "se": "Std.Err",
+    "z": "z-value",
+    "pvalue": "P(>|z|)",
+    "ci_lower": "ci.lower",
+    "ci_upper": "ci.upper",
+    "std_lv": "Std.lv",
+    "std_all": "Std.all",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Text that shows as itself in `print`, at the prompt and in a notebook."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.text)}</pre>"
+
+
+def summary(lines: Iterable[str], diagnostics: Sequence[Diagnostic] = ()) -> Summary:
+    """The lines, with the diagnostics as notes under them."""
+    notes = [
+        textwrap.fill(note.message, 78, initial_indent="  - ", subsequent_indent="    ")
+        for note in diagnostics
+    ]
+    return Summary("\n".join([*lines, *(["", "Notes:", "", *notes] if notes else [])]))
+
+
+def number(value: object) -> str:
+    """Floats get three decimals, and NaN is NA; None is blank; the rest is printed as it is."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if math.isnan(value):
+        return "NA"
+    return f"{value:.3f}" if abs(value) < 1e12 else f"{value:.3e}"
+
+
+def line(label: str, *values: object) -> str:
+    """An indented label, then values that end in columns 54, 66, and so on."""
+    text = f"  {label}"
+    for position, value in enumerate(values):
+        text += " " + number(value).rjust(WIDTH + 12 * position - len(text) - 1)
+    return text.rstrip()
+
+
+def heading(title: str) -> list[str]:
+    return ["", f"{title}:", ""]
+
+
+def estimate_lines(
+    title: str,
+    rows: Sequence[tuple[str, Mapping[str, float] | None]],
+    columns: Sequence[str],
+) -> list[str]:
+    """A titled table of (indented name, row of an estimates table, or None for a subheading).
+
+    A fixed parameter (se 0) shows no error or test. Columns widen to hold long names and numbers.
+    """
+
+    def cell(row: Mapping[str, float], column: str) -> str:
+        blank = column in ("se", "z", "pvalue") and row.get("se") == 0
+        return "" if blank else number(float(row[column]))
+
+    table = [("", [HEADINGS.get(column, column) for column in columns])]
+    table += [(name, [cell(row, c) for c in columns] if row else []) for name, row in rows]
+    filled = [(name, cells) for name, cells in table if cells]
+    name_width = max(NAME_WIDTH, *(len(name) for name, _ in filled))
+    widths = [max(8, *(len(cells[i]) for _, cells in filled)) + 1 for i in range(len(columns))]
+    return ["", f"{title}:"] + [
+        (name.ljust(name_width) + "".join(map(str.rjust, cells, widths))).rstrip()
+        for name, cells in table
+    ]
