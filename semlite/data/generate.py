@@ -1,0 +1,127 @@
+"""Random rows with given means, covariances and, if wanted, skewness and kurtosis.
+
+    population = Population.of(names, mean, cov, skewness=2, kurtosis=7)  # solves once
+    rows = population.draw(500, rng)
+
+Non-normal variables are cubics of normal ones (Fleishman 1978), whose correlations are chosen so
+that the cubics have the wanted ones (Vale and Maurelli 1983).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semlite.errors import ModelError, OptionError, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    mean: np.ndarray
+    sd: np.ndarray
+    root: np.ndarray  # the Cholesky factor of the normal variables' correlations
+    cubics: np.ndarray | None  # rows b, c, d of y = −c + bz + cz² + dz³; None if all are normal
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        mean: np.ndarray,
+        cov: np.ndarray,
+        skewness: ArrayLike = 0.0,
+        kurtosis: ArrayLike = 0.0,
+    ) -> "Population":
+        """`skewness` and (excess) `kurtosis` are one number, or one for each variable."""
+        variances = np.diag(cov)
+        if not (variances > 0).all():
+            bad = listed(np.array(list(names))[~(variances > 0)])
+            raise ModelError(f"The model implies no positive variance for {bad}.")
+        sd = np.sqrt(variances)
+        cor = cov / np.outer(sd, sd)
+        if bad := _indefinite(names, cor):
+            raise ModelError(
+                f"No data can have the covariances that the model implies for {bad}: they are "
+                "not positive definite. Lower the covariances or raise the residual variances."
+            )
+        shapes = list(zip(*(np.broadcast_to(v, len(names)) for v in (skewness, kurtosis))))
+        if not np.any(shapes):
+            return cls(mean, sd, np.linalg.cholesky(cor), None)
+        solved = {shape: fleishman(*shape) for shape in set(shapes)}
+        cubics = np.array([solved[shape] for shape in shapes]).T
+        normal_cor = intermediate_correlations(names, cor, cubics)
+        if bad := _indefinite(names, normal_cor):
+            raise OptionError(
+                f"The correlations of {bad} cannot be reached with this skewness and kurtosis. "
+                "Ask for milder ones."
+            )
+        return cls(mean, sd, np.linalg.cholesky(normal_cor), cubics)
+
+    def draw(self, nobs: int, rng: np.random.Generator) -> np.ndarray:
+        z = rng.standard_normal((nobs, len(self.sd))) @ self.root.T
+        if self.cubics is not None:
+            b, c, d = self.cubics
+            z = -c + z * (b + z * (c + z * d))
+        return self.mean + self.sd * z
+
+
+def fleishman(skewness: float, kurtosis: float) -> np.ndarray:
+    """b, c, d for which −c + bz + cz² + dz³ has variance 1 and this skewness and kurtosis."""
+    from scipy.optimize import root
+
+    def gaps(cubic: np.ndarray) -> list[float]:
+        b, c, d = cubic
+        fourth = b * d + c**2 * (1 + b**2 + 28 * b * d)
+        fourth += d**2 * (12 + 48 * b * d + 141 * c**2 + 225 * d**2)
+        return [
+            b**2 + 6 * b * d + 2 * c**2 + 15 * d**2 - 1,
+            2 * c * (b**2 + 24 * b * d + 105 * d**2 + 2) - skewness,
+            24 * fourth - kurtosis,
+        ]
+
+    # The equations have several roots; the usual one is the nearest to y = z.
+    for start in ([1.0, 0.0, 0.0], [0.5, 0.1 * np.sign(skewness), 0.15]):
+        with np.errstate(all="ignore"):
+            cubic = root(gaps, start, tol=1e-13).x
+            if np.abs(gaps(cubic)).max() < 1e-8:
+                return cubic if cubic[0] + 3 * cubic[2] > 0 else cubic * [-1, 1, -1]
+    raise OptionError(
+        f"No cubic of a normal variable has skewness {skewness:g} and excess kurtosis "
+        f"{kurtosis:g}. The kurtosis must be from about 1.6 × skewness² − 1.15 to about 100."
+    )
+
+
+def intermediate_correlations(
+    names: Sequence[str], cor: np.ndarray, cubics: np.ndarray
+) -> np.ndarray:
+    """The normal variables' correlations ρ that give their cubics the correlations `cor`."""
+    b, c, d = cubics
+    linear, square, cube = np.outer(b + 3 * d, b + 3 * d), 2 * np.outer(c, c), 6 * np.outer(d, d)
+
+    def reached(rho: np.ndarray) -> np.ndarray:
+        return rho * (linear + rho * (square + rho * cube))
+
+    # Strong skewness makes `reached` turn before ±1: search only where it rises.
+    with np.errstate(all="ignore"):
+        turns = [linear / (s * np.sqrt(square**2 - 3 * linear * cube) - square) for s in (-1, 1)]
+    low = np.max([np.where((t < 0) & (t > -1), t, -1.0) for t in turns], axis=0)
+    high = np.min([np.where((t > 0) & (t < 1), t, 1.0) for t in turns], axis=0)
+    least, most = reached(low), reached(high)
+    for i, j in np.argwhere(np.triu((cor < least) | (cor > most), 1)):
+        raise OptionError(
+            f"With this skewness and kurtosis, {names[i]} and {names[j]} can correlate from "
+            f"{least[i, j]:.2f} to {most[i, j]:.2f}, but the model implies {cor[i, j]:.2f}."
+        )
+    for _ in range(53):  # bisection, to the last bit
+        middle = (low + high) / 2
+        short = reached(middle) < cor
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    np.fill_diagonal(high, 1.0)
+    return high
+
+
+def _indefinite(names: Sequence[str], cor: np.ndarray) -> str:
+    """The variables that keep a correlation matrix from being positive definite, if any."""
+    values, vectors = np.linalg.eigh(cor)
+    weights = np.abs(vectors[:, 0])
+    return "" if values[0] > 1e-12 else listed(np.array(list(names))[weights > 0.2 * weights.max()])

@@ -1,0 +1,100 @@
+"""Many small independent tasks: on one core, on several, or on a cluster.
+
+    entropy = entropy_of(seed)
+    results = run_tasks(task, count, n_jobs=n_jobs, title="Bootstrap")  # task(0), task(1), ...
+
+A task that needs random numbers takes them from `stream(entropy, index)`, so its result does not
+depend on which worker ran it. Workers are joblib's, and `joblib.parallel_config` chooses the back
+end. A task is sent to them by cloudpickle, once for each chunk of indices.
+"""
+
+import math
+from collections.abc import Callable, Generator
+from contextlib import closing
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from semlite.errors import OptionError
+
+T = TypeVar("T")
+Seed = int | np.random.Generator | None
+
+MOST_TASKS = 1_000_000
+CHUNKS_PER_WORKER = 16  # enough to even out the load and move the bar, few enough to send cheaply
+QUIET_SECONDS = 2.0  # work that ends sooner shows no progress bar
+
+
+def checked_count(name: str, value: object, least: int = 1, most: int = MOST_TASKS) -> int:
+    """A user's count of draws, rows or replications."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise OptionError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    return int(value)
+
+
+def entropy_of(seed: Seed) -> int:
+    """The one number from which every task's stream follows; a fresh one without a seed."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**63))
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or seed < 0:
+        raise OptionError(
+            f"seed must be a whole number from 0 up, a NumPy Generator or None, not {seed!r}."
+        )
+    return int(seed)
+
+
+def stream(entropy: int, *key: int) -> np.random.Generator:
+    """Random numbers that belong to one task, independent of those of any other key."""
+    return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=key))
+
+
+def run_tasks(
+    task: Callable[[int], T], count: int, *, n_jobs: int | None = None, title: str = ""
+) -> list[T]:
+    """`[task(0), ..., task(count - 1)]`. An error or Ctrl-C cancels the tasks that remain."""
+    from tqdm import tqdm
+
+    results: list[T] = []
+    with (
+        closing(_chunks(task, count, n_jobs)) as chunks,
+        tqdm(total=count, desc=title, delay=QUIET_SECONDS, leave=False) as bar,
+    ):
+        for chunk in chunks:
+            results += chunk
+            bar.update(len(chunk))
+    return results
+
+
+def _chunks(
+    task: Callable[[int], T], count: int, n_jobs: int | None
+) -> Generator[list[T], None, None]:
+    import joblib
+
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise OptionError(f"n_jobs is a number of workers, or -1 for every core, not {n_jobs!r}.")
+    backend, configured = joblib.parallel.get_active_backend()
+    workers = joblib.effective_n_jobs(configured if n_jobs is None else n_jobs)
+    if workers == 1 and type(backend).__module__ == joblib.parallel.LokyBackend.__module__:
+        yield from ([task(index)] for index in range(count))  # a cluster of one is still used
+        return
+    if not backend.supports_return_generator:
+        raise OptionError(
+            f"joblib's {type(backend).__name__} cannot be used, as a forked process hangs once "
+            'JAX has run. Use backend="loky" (the default), "threading" or "dask".'
+        )
+    size = max(math.ceil(count / (CHUNKS_PER_WORKER * workers)), 1)
+    yield from joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(
+        joblib.delayed(_run_chunk)(task, range(first, min(first + size, count)))
+        for first in range(0, count, size)
+    )
+
+
+def _run_chunk(task: Callable[[int], T], indices: range) -> list[T]:
+    return [task(index) for index in indices]

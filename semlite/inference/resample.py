@@ -1,0 +1,124 @@
+"""The one resampler. It knows rows, groups and clusters, and nothing of any model.
+
+A kind of fit supplies a `Refit`: a picklable callable (a frozen record with `__call__`, or a
+`functools.partial` of a module's function) that takes an array of row numbers, with repeats, and
+returns `(values, admissible)`, or None where the fit failed. It must also accept fewer rows than
+the data have: the jackknife leaves some out. `np.bincount(rows, minlength=n)` turns the rows into
+frequency weights, which keeps a compiled kernel's shapes the same.
+
+`semlite.models.bootstrap.bootstrap` turns a `Refit` and a `Plan` into the public record.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from semlite.errors import DataError
+from semlite.inference.parallel import Seed, checked_count, entropy_of, run_tasks, stream
+
+Outcome = tuple[np.ndarray, bool] | None
+Refit = Callable[[np.ndarray], Outcome]
+
+JACKKNIFE_REFITS = 500  # with more units than this, they are left out a block at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What is drawn with replacement: units (rows, or whole clusters), within strata."""
+
+    strata: tuple[np.ndarray, ...]  # the units of each stratum
+    cluster_of_row: np.ndarray | None = None  # None where the units are the rows
+
+    @classmethod
+    def of(
+        cls, nrows: int, groups: np.ndarray | None = None, clusters: np.ndarray | None = None
+    ) -> "Plan":
+        """The plan for `nrows` rows, given a group code and a cluster code for each, if any."""
+        stratum = np.zeros(nrows, int) if groups is None else np.asarray(groups)
+        cluster_of_row = None
+        if clusters is not None:
+            _, first, cluster_of_row = np.unique(clusters, return_index=True, return_inverse=True)
+            # A cluster that spans groups makes the groups dependent, so they are drawn together.
+            nested = np.array_equal(stratum[first][cluster_of_row], stratum)
+            stratum = stratum[first] if nested else np.zeros(len(first), int)
+        strata = tuple(np.flatnonzero(stratum == code) for code in np.unique(stratum))
+        if min(map(len, strata), default=0) < 2:
+            unit = "rows" if clusters is None else "clusters"
+            where = "" if groups is None else " in every group"
+            raise DataError(f"Resampling needs at least two {unit}{where}.")
+        return cls(strata, cluster_of_row)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """The rows of one bootstrap sample, in no set order."""
+        picks = [units[rng.integers(len(units), size=len(units))] for units in self.strata]
+        return self.rows_of(np.concatenate(picks))
+
+    def rows_of(self, units: np.ndarray) -> np.ndarray:
+        if self.cluster_of_row is None:
+            return units
+        times = np.bincount(units, minlength=sum(map(len, self.strata)))
+        return np.repeat(np.arange(len(self.cluster_of_row)), times[self.cluster_of_row])
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The refits that succeeded, one in each row of `values`, and a count of the others."""
+
+    values: np.ndarray
+    numbers: np.ndarray  # the place of each among all that were tried, from 0
+    failed: int = 0
+    inadmissible: int = 0  # these are among `values`
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> "Draws":
+        kept = {number: outcome for number, outcome in enumerate(outcomes) if outcome is not None}
+        return cls(
+            np.array([values for values, _ in kept.values()], dtype=float),
+            np.array(list(kept), dtype=int),
+            failed=len(outcomes) - len(kept),
+            inadmissible=sum(not admissible for _, admissible in kept.values()),
+        )
+
+
+def attempt(refit: Refit, data: np.ndarray) -> Outcome:
+    """One refit. A sample that is degenerate by chance is a failure to count, not an error."""
+    try:
+        with np.errstate(all="ignore"):
+            return refit(data)
+    except (DataError, np.linalg.LinAlgError):
+        return None
+
+
+def resample(
+    refit: Refit, plan: Plan, draws: int, seed: Seed = None, n_jobs: int | None = None
+) -> Draws:
+    """Refit `draws` bootstrap samples. Each is made where it is used, and then forgotten."""
+    task = partial(_one_draw, refit, plan, entropy_of(seed))
+    count = checked_count("draws", draws, least=2)
+    return Draws.of(run_tasks(task, count, n_jobs=n_jobs, title="Bootstrap"))
+
+
+def _one_draw(refit: Refit, plan: Plan, entropy: int, number: int) -> Outcome:
+    return attempt(refit, plan.draw(stream(entropy, number)))
+
+
+def jackknife(refit: Refit, plan: Plan, n_jobs: int | None = None) -> tuple[Draws, np.ndarray]:
+    """Refits that each leave out one unit, or one block of units, and the stratum of each."""
+    nunits = sum(map(len, plan.strata))
+    shuffle = stream(0).permutation  # blocks must be exchangeable, however the data are sorted
+    blocks, strata = [], []
+    for stratum, units in enumerate(plan.strata):
+        share = max(JACKKNIFE_REFITS * len(units) // nunits, 20)
+        parts = np.array_split(shuffle(units), min(len(units), share))
+        blocks += parts
+        strata += [stratum] * len(parts)
+    task = partial(_without_block, refit, plan, blocks)
+    refits = Draws.of(run_tasks(task, len(blocks), n_jobs=n_jobs, title="Jackknife"))
+    return refits, np.array(strata)[refits.numbers]
+
+
+def _without_block(refit: Refit, plan: Plan, blocks: list[np.ndarray], number: int) -> Outcome:
+    units = np.delete(np.arange(sum(map(len, plan.strata))), blocks[number])
+    return attempt(refit, plan.rows_of(units))
