@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr, owens_t
 
 FAR = 1e3  # stands for infinity, so that products with a zero density stay zero
-TINY = 1e-300
+TINY = 1e-300  # no answer is given a smaller probability
 
 
 def density(x: np.ndarray) -> np.ndarray:

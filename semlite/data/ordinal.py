@@ -14,8 +14,6 @@ from semlite.data.ordinal_margins import Margin, linear_margin, probit_margin
 from semlite.data.polychoric import BOUND, correlate
 from semlite.errors import DataError, Diagnostic, listed
 
-MAX_CATEGORIES = 50
-
 
 @dataclass(frozen=True)
 class OrdinalMoments:
@@ -170,11 +168,6 @@ def _check_coverage(
             raise DataError(f"{name} does not vary{where}. Drop it from the model.")
         if name not in levels:
             continue
-        if len(levels[name]) > MAX_CATEGORIES:
-            raise DataError(
-                f"{name} has {len(levels[name])} categories, and an ordinal variable may have "
-                f"{MAX_CATEGORIES}. Treat it as continuous: leave it out of `ordered`."
-            )
         counts = np.bincount(column.astype(np.intp), minlength=len(levels[name]))
         if not counts.all():
             empty = listed(level for level, count in zip(levels[name], counts) if not count)
