@@ -1,1 +1,26 @@
-"""Model text to statements."""
+"""lavaan's model syntax: from text to statements."""
+
+from semlite.syntax.parser import parse, parse_constraints
+from semlite.syntax.statements import (
+    Constraint,
+    Definition,
+    Formula,
+    Model,
+    Modifier,
+    Position,
+    Section,
+)
+from semlite.syntax.tokens import quoted
+
+__all__ = [
+    "Constraint",
+    "Definition",
+    "Formula",
+    "Model",
+    "Modifier",
+    "Position",
+    "Section",
+    "parse",
+    "parse_constraints",
+    "quoted",
+]
