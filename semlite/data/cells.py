@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -20,8 +21,12 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#null!", "#div/0!", "#value!", "#ref!", "#num!", "\\n"}
 )
 # A number with its formatting left on: "3,5", "1 200", "$4.50", "12%", "(3.5)", "<0.1".
-FORMATTED_NUMBER = re.compile(r"[-+−(<>'=\"$€£¥\s]*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[-%$€£¥)\"\s]*")
+FORMATTED_NUMBER = re.compile(
+    r"[-+−(<>'=\"$€£¥\s]*[.,]?\d[\d.,'’\s]*+([eE][-+]?\d+)?[-%$€£¥)\"\s]*"
+)
 DECIMAL_COMMA = re.compile(r"[-+−]?[\d.]*,\d+([eE][-+]?\d+)?")
+INVISIBLE = dict.fromkeys(map(ord, "\x00\u200b\ufeff"))
+SIGNS = str.maketrans("−－＋．", "--+.")
 TIMES = (date, time, timedelta, np.datetime64, np.timedelta64, pd.Period)
 
 
@@ -76,7 +81,7 @@ def _plain(cell: Any) -> Any:
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):
-        text = cell.strip()
+        text = unicodedata.normalize("NFC", cell.translate(INVISIBLE)).strip()
         return None if text in ("", "nan", "NaN") else text  # astype(str) writes NaN out
     if isinstance(cell, float):
         return None if math.isnan(cell) else int(cell) if cell.is_integer() else cell
@@ -88,7 +93,7 @@ def number(cell: Any) -> float | None:
     if isinstance(cell, str):
         if "_" in cell:  # Python alone reads 1_2 as twelve
             return None
-        cell = cell.replace("−", "-")
+        cell = cell.translate(SIGNS)
     elif isinstance(cell, TIMES) or not isinstance(cell, Real | Decimal):
         return None
     try:
@@ -98,6 +103,17 @@ def number(cell: Any) -> float | None:
     except OverflowError:
         return math.inf
     return None if math.isnan(value) else value  # "Nan" is somebody's name
+
+
+def parse_numbers(column: pd.Series) -> np.ndarray | None:
+    """A column of text or objects as numbers, if pandas can read them all at once."""
+    if not pd.api.types.is_string_dtype(column.dtype):
+        return None
+    try:
+        parsed = pd.to_numeric(column.to_numpy(dtype=object, na_value=np.nan))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return parsed.astype(float) if holds_numbers(parsed.dtype) else None
 
 
 def is_category(factor: Factor) -> bool:
@@ -161,19 +177,20 @@ def in_row(index: pd.Index, position: int) -> str:
 
 def doubtful_levels(name: str, levels: tuple[Any, ...]) -> list[Diagnostic]:
     """Levels that are kept apart, but look like one another or like a missing value."""
-    spellings: dict[object, list[Any]] = {}
+    spellings: dict[str, list[str]] = {}
     for level in levels:
-        key = " ".join(level.casefold().split()) if isinstance(level, str) else level
-        spellings.setdefault(key, []).append(level)
+        if isinstance(level, str):
+            key = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+            spellings.setdefault(key.rstrip(".,;") or key, []).append(level)
     found = []
     if alike := [level for same in spellings.values() if len(same) > 1 for level in same]:
         message = (
-            f"Column {quoted(name)} has values that differ only in letter case or spacing: "
-            f"{listed(map(quoted, alike))}. They were kept apart; if they mean the same, "
-            "spell them alike."
+            f"Column {quoted(name)} has values that differ only in letter case, spacing or "
+            f"punctuation: {listed(map(quoted, alike))}. They were kept apart; if they mean the "
+            "same, spell them alike."
         )
         found.append(Diagnostic("similar_levels", message, (name,)))
-    if marks := [same[0] for key, same in spellings.items() if key in MISSING_WORDS]:
+    if marks := [word for word, *_ in spellings.values() if word.casefold() in MISSING_WORDS]:
         message = (
             f"Column {quoted(name)} has {listed(map(quoted, marks))}, taken as a category of its "
             "own. If it marks a missing value, replace it with NaN."

@@ -44,16 +44,21 @@ def check_covariance(
     )
 
 
-def check_variation(values: np.ndarray, names: Sequence[str], where: str = "") -> None:
-    """Raise if a column is wholly missing, or constant where it is observed."""
+def check_observed(values: np.ndarray, names: Sequence[str], where: str = "") -> None:
+    """Raise if a column is wholly missing."""
     if not len(values):
         raise DataError(f"There are no usable rows{where}.")
-    least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
-    if empty := _chosen(names, np.isnan(least)):
+    if empty := _chosen(names, np.isnan(values).all(axis=0)):
         raise DataError(
             f"{_subject(empty)} missing in every row{where}. Check how the data were read, or "
             f"remove {'it' if len(empty) == 1 else 'them'} from the model."
         )
+
+
+def check_variation(values: np.ndarray, names: Sequence[str], where: str = "") -> None:
+    """Raise if a column is wholly missing, or constant where it is observed."""
+    check_observed(values, names, where)
+    least, greatest = np.fmin.reduce(values), np.fmax.reduce(values)
     _refuse_constant(_chosen(names, greatest - least <= 16 * EPSILON * np.abs(least)), where)
 
 

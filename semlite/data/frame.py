@@ -1,10 +1,7 @@
 """The one place where a user's frame becomes numbers."""
 
-import math
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,13 +12,15 @@ from semlite.data.cells import (
     doubtful_levels,
     factorize,
     holds_numbers,
-    in_row,
     is_category,
     not_a_number,
     number,
+    parse_numbers,
 )
+from semlite.data.checks import check_observed
+from semlite.data.coding import Coding, check_width, choose_coding, expand, recode
 from semlite.data.names import headers_of, locate_columns, quoted
-from semlite.data.screening import dropped_rows, screen
+from semlite.data.screening import dropped_rows, screen, shifted_columns
 from semlite.data.tables import as_frame
 from semlite.errors import DataError, Diagnostic, listed
 
@@ -35,19 +34,6 @@ __all__ = [
     "read_columns",
     "read_labels",
 ]
-
-MAX_VARIABLES = 2000  # after dummy coding
-MAX_DUMMY_LEVELS = 200
-MAX_ORDINAL_LEVELS = 50
-
-
-@dataclass(frozen=True)
-class Coding:
-    """The levels with which a frame was read, so that new data can be read alike."""
-
-    ordinal: dict[str, tuple[Any, ...]] = field(default_factory=dict)
-    nominal: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # the reference comes first
-    listwise: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,7 +79,10 @@ def read_columns(
     With `listwise`, the caller will drop incomplete rows, so levels that occur only there do not
     count. With the `coding` of an earlier call, that call's levels are used.
     """
-    _check_width(len(names))
+    check_width(len(names))
+    if products:  # as in lavaan, a column that is called "a:b" is the product
+        headers = column_names(frame)
+        products = {name: of for name, of in products.items() if name not in headers}
     parts = {name: products.get(name, (name,)) for name in names}
     sources = list(dict.fromkeys(part for name in names for part in parts[name]))
     positions, diagnostics = locate_columns(frame, sources)
@@ -118,24 +107,28 @@ def read_columns(
             numbers[:, at], factor = _read(table.iloc[:, at], name, categorical, dummies, coding)
             if factor:
                 factors[name] = factor
-    diagnostics += screen(numbers, sources, frame.index)
+    diagnostics += shifted_columns(frame) + screen(numbers, sources, frame.index)
+    if coding is None and np.isnan(numbers[0]).any():
+        check_observed(numbers, sources)
 
     if factors:
         listwise = coding.listwise if coding else listwise
         used = ~np.isnan(numbers).any(axis=1) if listwise else np.ones(len(frame), dtype=bool)
         if coding is None:
-            coding = _choose_coding(factors, dummies, used, listwise)
+            coding = choose_coding(factors, dummies, used, listwise)
             for name, levels in (coding.ordinal | coding.nominal).items():
                 diagnostics += doubtful_levels(name, levels)
+            for name, levels in coding.ordinal.items():
+                diagnostics += _assumed_order(name, levels, table.iloc[:, sources.index(name)])
         for name, levels in (coding.ordinal | coding.nominal).items():
             if name in factors:
-                factor = _recode(factors[name], levels, name, used, frame.index)
+                factor = recode(factors[name], levels, name, used, frame.index)
                 numbers[:, sources.index(name)] = factor.lookup(range(len(levels)))
     coding = coding or Coding()
 
     columns, expansions = tuple(names), {}
     if coding.nominal or sources != list(names):
-        columns, numbers, expansions = _expand(parts, dict(zip(sources, numbers.T)), coding)
+        columns, numbers, expansions = expand(parts, dict(zip(sources, numbers.T)), coding)
     categories = {name: coding.ordinal[name] for name in names if name in coding.ordinal}
     return Columns(
         columns, numbers, frame.index, categories, expansions, coding, tuple(diagnostics)
@@ -177,13 +170,20 @@ def _floats(table: pd.DataFrame) -> np.ndarray:
         return np.array(table.to_numpy(dtype=float, na_value=np.nan), order="F")
 
 
+def _categorical(column: pd.Series) -> pd.Series:
+    """An Arrow dictionary as a pandas categorical; any other column as it is."""
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
+        return column.array.__arrow_array__().to_pandas().set_axis(column.index)
+    return column
+
+
 def _read(
     column: pd.Series, name: str, categorical: bool, dummies: Collection[str], coding: Coding | None
 ) -> tuple[np.ndarray, Factor | None]:
     """A column's numbers (zeros for words; NaN where missing) and, if it has them, its levels."""
-    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
-        arrow = column.array.__arrow_array__().to_pandas()  # a dictionary becomes a categorical
-        column = arrow.set_axis(column.index)
+    column = _categorical(column)
+    if not categorical and (parsed := parse_numbers(column)) is not None:
+        return parsed, None
     factor = factorize(column, name)
     values = [number(level) for level in factor.levels]
     numeric = None not in values
@@ -220,90 +220,8 @@ def _sorted_words(levels: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(sorted(levels, key=lambda word: (str(word).casefold(), str(word).swapcase())))
 
 
-def _choose_coding(
-    factors: Mapping[str, Factor], dummies: Collection[str], used: np.ndarray, listwise: bool
-) -> Coding:
-    ordinal, nominal = {}, {}
-    for name, factor in factors.items():
-        # With no complete row, the error belongs to the caller, who knows why.
-        levels = factor.observed(used) or factor.observed()
-        if len(levels) < 2:
-            rows = " in the complete rows" if len(factor.observed()) > 1 else ""
-            has = f"only one value{rows}, {quoted(levels[0])}" if levels else "no values"
-            raise DataError(f"Column {quoted(name)} has {has}. Remove it from the model.")
-        if name in dummies:
-            nominal[name] = levels
-            kind, most, remedy = "a categorical predictor", MAX_DUMMY_LEVELS, "use it as a cluster"
-        else:
-            ordinal[name] = levels
-            kind, most, remedy = "an ordinal variable", MAX_ORDINAL_LEVELS, "treat it as continuous"
-        if len(levels) > most:
-            raise DataError(
-                f"Column {quoted(name)} has {len(levels)} different values, and {kind} may have "
-                f"at most {most}. Merge categories, or {remedy}."
-            )
-    return Coding(ordinal, nominal, listwise)
-
-
-def _recode(
-    factor: Factor, levels: tuple[Any, ...], name: str, used: np.ndarray, index: pd.Index
-) -> Factor:
-    """The column on the coding's levels, where "2" and 2 are the same unless both are levels."""
-    known = {number(level): level for level in levels if number(level) is not None}
-    spelled = [v if v in levels else known.get(number(v), v) for v in factor.levels]
-    recoded = Factor(factor.codes, tuple(spelled)).relevel(levels)
-    unseen = used & (recoded.codes < 0) & (factor.codes >= 0)
-    if unseen.any():
-        row = int(unseen.argmax())
-        raise DataError(
-            f"Column {quoted(name)} has {quoted(factor.levels[factor.codes[row]])} "
-            f"{in_row(index, row)}, which the model was not fitted with. "
-            f"Its categories are {listed(map(quoted, levels))}."
-        )
-    return recoded
-
-
-def _expand(
-    parts: Mapping[str, tuple[str, ...]], sources: Mapping[str, np.ndarray], coding: Coding
-) -> tuple[tuple[str, ...], np.ndarray, dict[str, tuple[str, ...]]]:
-    """Dummy-code and multiply: the columns' names and values, and what each name became."""
-    terms: dict[str, list[tuple[str, str, int]]] = {}  # each source's columns: name, source, level
-    for source in sources:
-        levels = coding.nominal.get(source, ())
-        terms[source] = [
-            (f"{source}[{level}]", source, code) for code, level in enumerate(levels) if code
-        ] or [(source, source, 0)]
-    width = sum(math.prod(len(terms[part]) for part in of) for of in parts.values())
-    _check_width(width)
-
-    values = np.ones((len(next(iter(sources.values()))), width), order="F")
-    columns: list[str] = []
-    expansions = {}
-    for name, of in parts.items():
-        if len(of) > 1 and (ordinal := [part for part in of if part in coding.ordinal]):
-            raise DataError(
-                f"The product {name} needs numbers, but {quoted(ordinal[0])} is ordinal. "
-                "Compute the product as a column of its own, with the scores that you mean."
-            )
-        start, coded = len(columns), any(part in coding.nominal for part in of)
-        # The first part varies fastest, as in R's model matrices.
-        for combination in product(*(terms[part] for part in reversed(of))):
-            for _, source, code in combination:
-                x = sources[source]
-                values[:, len(columns)] *= np.where(np.isnan(x), x, x == code) if code else x
-            columns.append(":".join(term[0] for term in reversed(combination)) if coded else name)
-        if coded:
-            expansions[name] = tuple(columns[start:])
-    if clashes := [quoted(name) for name, count in Counter(columns).items() if count > 1]:
-        raise DataError(
-            f"Dummy coding makes {listed(clashes)}, which the model has already. Rename that column."
-        )
-    return tuple(columns), values, expansions
-
-
-def _check_width(count: int) -> None:
-    if count > MAX_VARIABLES:
-        raise DataError(
-            f"The model needs {count} columns, counting each dummy variable, "
-            f"and at most {MAX_VARIABLES} can be read. Use fewer variables or categories."
-        )
+def _assumed_order(name: str, levels: tuple[Any, ...], column: pd.Series) -> list[Diagnostic]:
+    if not isinstance(levels[0], str) or getattr(_categorical(column).dtype, "ordered", False):
+        return []
+    note = f"In {name}, {quoted(levels[0])} was taken to lie below {quoted(levels[1])}."
+    return [Diagnostic("assumed_order", note, (name,), informative=True)]

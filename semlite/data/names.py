@@ -73,7 +73,17 @@ def locate(
 
 def locate_columns(frame: pd.DataFrame, names: Sequence[str]) -> tuple[list[int], list[Diagnostic]]:
     """`locate` in a frame, which may show that its file was read with the wrong arguments."""
-    return locate(headers_of(frame.columns), names, hint=lambda missing: _misread(frame, missing))
+    headers = headers_of(frame.columns)
+    positions, notes = locate(headers, names, hint=lambda missing: _misread(frame, missing))
+    # read_csv renames the second "x" to "x.1". With an "x.2" too, they are more likely sub-items.
+    others = set(headers).difference(names)
+    if twins := [name for name in names if f"{name}.1" in others and f"{name}.2" not in headers]:
+        note = (
+            f'The data have both "{twins[0]}" and "{twins[0]}.1", which is how pandas.read_csv '
+            "names two columns with one header. The first was used."
+        )
+        notes.append(Diagnostic("repeated_header", note, tuple(twins), informative=True))
+    return positions, notes
 
 
 def _spelling(header: str) -> str:

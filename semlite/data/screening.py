@@ -20,12 +20,13 @@ SHORT_CODES = frozenset([*range(-9, 0), 7, 8, 9])
 
 
 def screen(values: np.ndarray, names: Sequence[str], index: pd.Index) -> list[Diagnostic]:
-    """Refuse infinite values, and report likely missing-value codes.
+    """Refuse infinite values, and report likely missing-value codes and a row of totals.
 
-    A code is always a column's least or greatest value, so clean data cost two passes.
+    Each of these is a column's least or greatest value, so clean data cost two passes.
     """
     least, greatest = np.fmin.reduce(values).tolist(), np.fmax.reduce(values).tolist()
-    found: dict[str, list[float]] = {}
+    codes: dict[str, list[float]] = {}
+    totals = []
     for name, column, low, high in zip(names, values.T, least, greatest):
         if low < -LARGEST or high > LARGEST:
             row = int((np.abs(column) > LARGEST).argmax())
@@ -35,8 +36,50 @@ def screen(values: np.ndarray, names: Sequence[str], index: pd.Index) -> list[Di
                 "Correct it, or replace it with NaN to treat it as missing."
             )
         suspect = low in LONG_CODES or high in LONG_CODES or high == 9
-        if (suspect or (low < 0 and low in SHORT_CODES)) and (codes := _codes(column)):
-            found[name] = codes
+        if (suspect or (low < 0 and low in SHORT_CODES)) and (found := _codes(column)):
+            codes[name] = found
+        if column[-1] in (low, high) and _ends_in_total(column):
+            totals.append(name)
+    diagnostics = _report_codes(codes)
+    if totals:
+        message = (
+            f"In {listed(totals)} the last row is the sum of the rows above it, and was used as "
+            "data. If it is a row of totals, drop it: data.iloc[:-1]."
+        )
+        diagnostics.append(Diagnostic("totals_row", message, tuple(totals)))
+    return diagnostics
+
+
+def shifted_columns(frame: pd.DataFrame) -> list[Diagnostic]:
+    """Notice a file whose rows, but not whose header, end in a separator.
+
+    read_csv then makes the first column the index and moves every other under the wrong name.
+    """
+    index = frame.index
+    counted = isinstance(index, pd.RangeIndex) and index.start == 0
+    if counted or any(index.names) or str(frame.columns[-1]).startswith("Unnamed"):
+        return []
+    if frame.iloc[:, -1].notna().any():
+        return []
+    message = (
+        f"The last column, {quoted(frame.columns[-1])}, is empty and the index does not count the "
+        "rows. If the file's rows end in a separator, every column stands under the wrong name: "
+        "pass index_col=False to pandas.read_csv."
+    )
+    # A selection of rows also has distinct integers for its index, though seldom 1 to n.
+    selection = index.dtype.kind == "i" and index.is_unique
+    from_one = selection and index[0] == 1 and index[-1] == len(index)
+    return [Diagnostic("shifted_columns", message, informative=selection and not from_one)]
+
+
+def _ends_in_total(column: np.ndarray) -> bool:
+    rest, last = column[:-1], column[-1]
+    if abs(np.nansum(rest) - last) >= 1e-4 * abs(last):
+        return False
+    return bool(np.count_nonzero(np.abs(rest) > 0) >= 10 and abs(last) > 3 * np.nanmax(abs(rest)))
+
+
+def _report_codes(found: dict[str, list[float]]) -> list[Diagnostic]:
     if not found:
         return []
     cases = [f"{' and '.join(f'{c:.10g}' for c in found[name])} in {name}" for name in found]
@@ -57,16 +100,26 @@ def _codes(column: np.ndarray) -> list[float]:
 
 
 def _long_codes(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which levels are codes like -99 or 999, far outside the range of all the others."""
-    customary = np.isin(levels, list(LONG_CODES))
-    rest = levels[~customary]
-    if len(rest) < 2:
-        return np.zeros(len(levels), dtype=bool)
-    gap = np.maximum(rest[0] - levels, levels - rest[-1]) / (rest[-1] - rest[0])
-    # A long tail throws up a lone far value now and then, but not the same one again.
-    far = gap > np.where(counts > 2, 0.5, 4)
-    only_negative = (levels < 0) & (rest[0] >= 0) & (counts > 1)
-    return customary & (far | only_negative)
+    """Which levels are codes like -99 or 999, cut off from all the others by a wide gap."""
+    coded = np.zeros(len(levels), dtype=bool)
+    ordinary = np.flatnonzero(~np.isin(levels, list(LONG_CODES)))
+    if len(ordinary) < 2:
+        return coded
+    first, last = ordinary[0], ordinary[-1]
+    steps = np.diff(levels)
+    span, usual = levels[last] - levels[first], np.median(steps[first:last])
+
+    def apart(step: float, rows: int) -> bool:
+        # A long tail throws up a lone far value now and then, but not the same one again.
+        return step > 2 * usual and step > (0.5 if rows > 2 else 4) * span
+
+    for at in range(last + 1, len(levels)):
+        coded[at:] |= apart(steps[at - 1], counts[at:].max())
+    for at in range(first):
+        rows = counts[: at + 1].max()
+        only_negative = levels[at] < 0 <= levels[at + 1] and rows > 1 and steps[at] != usual
+        coded[: at + 1] |= only_negative or apart(steps[at], rows)
+    return coded
 
 
 def _short_codes(levels: np.ndarray, counts: np.ndarray) -> list[float]:
@@ -76,14 +129,17 @@ def _short_codes(levels: np.ndarray, counts: np.ndarray) -> list[float]:
     runs = np.split(np.arange(len(levels)), np.flatnonzero(np.diff(levels) != 1) + 1)
     scale = max(runs, key=lambda run: counts[run].sum())
     first, last = scale[0], scale[-1]
-    outside = np.delete(levels, scale).tolist()
-    if first == last or levels[first] not in (0, 1) or not SHORT_CODES.issuperset(outside):
+    below, above = levels[:first].tolist(), levels[last + 1 :].tolist()
+    if first == last or levels[first] not in (0, 1, 2) or not {*below, *above} <= SHORT_CODES:
         return []
-    # Counts thin out before a gap, whereas a scale's last point is well filled.
-    abrupt = levels[-1] == 9 > levels[last] and (
-        counts[last] * (levels[last + 1] - levels[last] - 1) >= 20
+
+    def abrupt(at: int) -> bool:
+        # Counts thin out around a gap, whereas a scale's end and a code are well filled.
+        return (counts[at] + counts[at + 1]) * (levels[at + 1] - levels[at] - 1) >= 30
+
+    return (below if below and abrupt(first - 1) else []) + (
+        above if 9 in above and abrupt(last) else []
     )
-    return [code for code in outside if code < 0 or abrupt]
 
 
 def dropped_rows(
