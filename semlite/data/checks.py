@@ -86,7 +86,7 @@ def _correlations(cov: np.ndarray) -> np.ndarray:
 
 
 def _chosen(names: Sequence[str], mask: np.ndarray) -> tuple[str, ...]:
-    return tuple(names[at] for at in mask.nonzero()[0])
+    return tuple(names[at] for at in mask.nonzero()[0].tolist())
 
 
 def _subject(names: Sequence[str]) -> str:

@@ -126,7 +126,8 @@ def read_columns(
                 numbers[:, sources.index(name)] = factor.lookup(range(len(levels)))
     coding = coding or Coding()
 
-    columns, expansions = tuple(names), {}
+    columns = tuple(names)
+    expansions: dict[str, tuple[str, ...]] = {}
     if coding.nominal or sources != list(names):
         columns, numbers, expansions = expand(parts, dict(zip(sources, numbers.T)), coding)
     categories = {name: coding.ordinal[name] for name in names if name in coding.ordinal}

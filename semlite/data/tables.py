@@ -43,7 +43,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     columns = {}
     for column in table.iter_columns():
         dtype = column.dtype
-        if dtype == nw.Enum:
+        if isinstance(dtype, nw.Enum):
             columns[column.name] = pd.Categorical(column.to_list(), dtype.categories, ordered=True)
         elif dtype == nw.Categorical:
             columns[column.name] = pd.Categorical(column.to_list())
