@@ -7,7 +7,7 @@ from lark import Token, Tree
 
 from semlite.syntax.expressions import FUNCTIONS, Call, Chain, Expression, Number
 from semlite.syntax.limits import MAX_NESTING
-from semlite.syntax.mistakes import Node, mistake, nearest
+from semlite.syntax.mistakes import Node, first_token, mistake, nearest
 
 Resolver = Callable[[Token], Expression]  # what a name stands for
 
@@ -39,10 +39,10 @@ def read_expression(node: Node, resolve: Resolver, depth: int = 0) -> Expression
 
     head, *tail = node.children
     if node.data == "call":
-        return _read_call(head, tail, read)
+        return _read_call(first_token(head), tail, read)
     if node.data == "signed":
         return Call("-", read(tail[0])) if head == "-" else read(tail[0])
-    operators = ["^" if operator == "**" else operator.value for operator in tail[::2]]
+    operators = ["^" if operator == "**" else str(operator) for operator in tail[::2]]
     return Chain(read(head), tuple(zip(operators, map(read, tail[1::2]))))
 
 

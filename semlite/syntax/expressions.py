@@ -1,5 +1,6 @@
 """Arithmetic on labelled parameters: its values, and its exact first derivatives."""
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
@@ -179,17 +180,15 @@ def linearize(
     with np.errstate(all="ignore"):
         value, gradient = visit(expression)
         if np.isnan(value):  # log(-1) has no derivative, though 1/x is defined there
-            gradient = _scaled(np.nan, gradient)
+            gradient = np.nan * gradient
     return float(value), gradient
 
 
 def _scaled(slope: float, gradient: Gradient) -> Gradient:
     """slope × gradient, where what does not vary stays zero even if the slope is not finite."""
-    if np.ndim(gradient) == 0:
-        return 0.0
-    if np.isfinite(slope):
+    if math.isfinite(slope):
         return slope * gradient
-    return np.where(gradient == 0, 0.0, slope * gradient)
+    return np.where(gradient == 0, 0.0, slope * gradient)[()]
 
 
 def is_linear(expression: Expression, nonlinear: Collection[str] = ()) -> bool:

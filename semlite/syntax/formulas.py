@@ -69,8 +69,11 @@ class FormulaReader:
             if self._count > MAX_PARAMETERS:
                 problem = f"a model may state {MAX_PARAMETERS:,} parameters. Fit it in parts."
                 raise mistake(target, problem)
-            terms.append((*self._right(op, target, modifiers), chain[::2], first_token(target)))
-        written: set[tuple[str, str]] = set()
+            term_op, rhs, modifiers = self._right(op, target, modifiers)
+            if term_op == "=~" and not rhs and len(right.children) > 1:
+                raise mistake(target, "a phantom factor has 0 alone on the right. Is it 0*name?")
+            terms.append((term_op, rhs, modifiers, chain[::2], first_token(target)))
+        written: dict[tuple[str, str], Modifiers] = {}
         for *chain, target in (term.children for term in left.children):
             lhs, efa = self._variable(target), read_efa(chain)
             if op in ("=~", "<~") and isinstance(target, Tree):
@@ -78,9 +81,9 @@ class FormulaReader:
             for term_op, rhs, modifiers, nodes, token in terms:
                 _check_sides(lhs, term_op, rhs, token)
                 if term_op == "~~" and lhs != rhs:
-                    if (rhs, lhs) in written and self._holds(rhs, lhs, modifiers):
+                    if written.get((rhs, lhs)) == modifiers:
                         continue  # a + b ~~ a + b names its covariance from both ends
-                    written.add((lhs, rhs))
+                    written[lhs, rhs] = modifiers
                 if op == "~" and nodes:
                     bare = (node for node in nodes if isinstance(node, Token))
                     self._starred += [(n, rhs) for n in bare if n.value not in (lhs, rhs)]
@@ -125,7 +128,7 @@ class FormulaReader:
 
     def _variable(self, target: Node) -> str:
         if isinstance(target, Tree):
-            parts = tuple(name.value for name in target.children)
+            parts = tuple(first_token(name).value for name in target.children)
             name = self._spellings.setdefault(tuple(sorted(parts)), ":".join(parts))
             self.products.setdefault(name, parts)
             return name
@@ -133,11 +136,8 @@ class FormulaReader:
             raise mistake(target, "the left side needs a name. Put a numeric name in backticks.")
         return target.value
 
-    def _holds(self, lhs: str, rhs: str, modifiers: Modifiers) -> bool:
-        return self._blocks[-1].formulas[_cell(lhs, "~~", rhs)].modifiers == modifiers
-
     def _add(self, formula: Formula, token: Token) -> None:
-        """Keep a new parameter, or merge a repeat that says something new about it."""
+        """Keep a new parameter, or merge a repeat that says something else about it."""
         formulas = self._blocks[-1].formulas
         cell = _cell(formula.lhs, formula.op, formula.rhs)
         earlier = formulas.setdefault(cell, formula)
@@ -145,7 +145,7 @@ class FormulaReader:
             return
         self._count += len(earlier.modifiers)
         modifiers = merged(earlier.modifiers, formula.modifiers, token)
-        if modifiers == earlier.modifiers or formula.op != earlier.op:
+        if formula.modifiers == earlier.modifiers or formula.op != earlier.op:
             spelled = "" if _shown(earlier) == _shown(formula) else f" as {_shown(earlier)}"
             raise mistake(
                 token,

@@ -11,6 +11,9 @@ from semlite.errors import suggestion
 
 Node = Tree | Token
 
+OPERAND_STARTS = frozenset(["NAME", "NUMBER", "STRING", "LPAR"])
+OPERAND_ENDS = frozenset(["NAME", "NUMBER", "STRING", "RPAR"])
+
 _MEANT = {
     "=-": '"=~"',
     "~=": '"=~"',
@@ -26,6 +29,10 @@ _MEANT = {
 }
 _WRONG_OPERATOR = re.compile("|".join(sorted(map(re.escape, _MEANT), key=len, reverse=True)))
 _MPLUS = {"by": "f =~ x1 + x2 + x3", "on": "y ~ x1 + x2", "with": "x1 ~~ x2"}
+_NO_VARIABLE = (
+    'a modifier needs "*" and a variable after it. A name goes in backticks, not in quotes or '
+    "parentheses, and a transformed variable needs a column of its own."
+)
 _IN_BACKTICKS = "If it is part of a name, put the name in backticks."
 
 
@@ -59,6 +66,9 @@ def nearest(word: str, known: Collection[str]) -> str:
 def stray_character(text: str, offset: int) -> Mistake:
     """Explain a character that belongs to no word of the grammar."""
     character = text[offset]
+    so_far = text[text.rfind("\n", 0, offset) + 1 : offset]
+    if character == "=" and so_far.count("(") > so_far.count(")"):
+        return Mistake("functions take no named arguments. Give the value alone.", offset)
     for start in (offset - 1, offset):
         wrong = _WRONG_OPERATOR.match(text, max(start, 0))
         if wrong and wrong.end() > offset:
@@ -120,6 +130,8 @@ def unexpected(tokens: Sequence[Token], index: int, kind: str) -> Mistake:
         return mistake(tokens[min(index, len(tokens) - 1)], problem)
     if kind == "definition" and tokens[min(1, len(tokens) - 1)].type != "DEFINE":
         return mistake(tokens[0], '":=" needs one new name on its left, as in indirect := a*b.')
+    if kind == "formula" and index > 2 and tokens[index - 2].type == "POWER":
+        return mistake(tokens[index - 2], "a variable takes no power. Write x:x for its square.")
     if index == len(tokens):
         return _unfinished(tokens[-1])
     if index == 0:
@@ -128,8 +140,8 @@ def unexpected(tokens: Sequence[Token], index: int, kind: str) -> Mistake:
 
 
 def _unfinished(last: Token) -> Mistake:
-    if last.type in ("NAME", "NUMBER", "STRING", "RPAR"):
-        return mistake(last, "the last term has a modifier but no variable. Write modifier*name.")
+    if last.type in OPERAND_ENDS:
+        return mistake(last, _NO_VARIABLE)
     remedy = "Add the missing term" + (', or remove the "+".' if last == "+" else ".")
     return mistake(last, f'nothing follows "{last}". {remedy}')
 
@@ -138,7 +150,7 @@ def _misplaced(tokens: Sequence[Token], index: int, kind: str) -> Mistake:
     before, token = tokens[index - 1], tokens[index]
     around = tokens[index - 1 : index + 2]
     touching = all(a.end_pos == b.start_pos for a, b in pairwise(around))
-    after_operand = before.type in ("NAME", "NUMBER", "STRING", "RPAR")
+    after_operand = before.type in OPERAND_ENDS
     if token.type == "COMMA" and touching and before.type == around[-1].type == "NUMBER":
         return mistake(token, f"decimals take a point. Did you mean {before}.{around[-1]}?")
     if token.type == "COMMA" and kind == "formula" and after_operand:
@@ -155,20 +167,14 @@ def _misplaced(tokens: Sequence[Token], index: int, kind: str) -> Mistake:
             'terms are joined by "+". List each variable of a range, write a negative value as '
             "+ -1*x, and put a name with a hyphen in backticks.",
         )
-    if after_operand and token.type in ("NAME", "NUMBER", "STRING", "LPAR"):
+    if after_operand and token.type in OPERAND_STARTS:
         return mistake(
             token,
             f'"+" or "*" is missing between "{before}" and "{token}". '
             "A name with spaces goes in backticks.",
         )
-    if kind == "formula" and before.type in ("STRING", "RPAR") and token.type != "POWER":
-        return mistake(
-            before,
-            'a modifier needs "*" and a variable after it. A variable\'s name goes in backticks, '
-            "not in quotes, and a transformed variable needs a column of its own.",
-        )
-    if kind == "formula" and after_operand and token.type == "POWER":
-        return mistake(token, "a formula has no powers. Write x:x for a square, or (2^3)*x.")
+    if kind == "formula" and before.type in ("STRING", "RPAR"):
+        return mistake(before, _NO_VARIABLE)
     if not after_operand:
         return mistake(token, f'a name or number is missing between "{before}" and "{token}".')
     return mistake(token, f'"{token}" cannot follow "{before}" in a {kind}.')

@@ -10,7 +10,7 @@ from lark import Token, Tree
 from semlite.syntax.arithmetic import is_call, read_expression
 from semlite.syntax.expressions import FUNCTIONS, Number, evaluate
 from semlite.syntax.limits import MAX_MODIFIERS, MAX_VECTOR_LENGTH
-from semlite.syntax.mistakes import Node, mistake, nearest
+from semlite.syntax.mistakes import Node, first_token, mistake, nearest
 from semlite.syntax.statements import Modifier
 
 Modifiers = tuple[Modifier, ...]
@@ -93,7 +93,7 @@ def _read(node: Node, role: str) -> Modifiers:
     """One modifier for each group. `role` is the start(), label() or such that holds the node."""
     if isinstance(node, Token) or node.data != "call" or is_call(node, *_ARITHMETIC):
         return (_read_element(node, role),)
-    name, *arguments = node.children
+    name, arguments = first_token(node), node.children[1:]
     if name == "rep":
         return _read_repeat(name, arguments, role)
     if name != "c":

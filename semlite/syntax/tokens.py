@@ -11,7 +11,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from semlite.syntax import mistakes
 from semlite.syntax.limits import MAX_NAME_LENGTH, MAX_NESTING
-from semlite.syntax.mistakes import mistake
+from semlite.syntax.mistakes import OPERAND_ENDS, OPERAND_STARTS, mistake
 
 # What PDF readers and word processors put in place of each plain character.
 _LOOKALIKES = {
@@ -36,8 +36,6 @@ _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0
 _STRETCH = re.compile(r"`[^`]*`|[#!＃！][^\n\r\v\f\x85\u2028\u2029]*\r?\n?|[^`#!＃！]+")
 
 _KINDS = {"FORMULA_OPERATOR": "formula", "DEFINE": "definition", "RELATION": "constraint"}
-_OPERAND_STARTS = frozenset(["NAME", "NUMBER", "STRING", "LPAR"])
-_OPERAND_ENDS = frozenset(["NAME", "NUMBER", "STRING", "RPAR"])
 
 
 class Statement(NamedTuple):
@@ -97,10 +95,10 @@ def statements(text: str) -> Iterator[Statement]:
 def _continues(tokens: list[Token], line: list[Token]) -> bool:
     if _is_header(line) and len(line) > 2 and line[1].end_pos != line[2].start_pos:
         return False  # the space tells "group: a" from the product term "group:a"
-    if tokens[-1].type not in _OPERAND_ENDS:
+    if tokens[-1].type not in OPERAND_ENDS:
         return True
     signed_after_header = line[0].type == "MINUS" and _is_header(tokens)
-    return line[0].type not in _OPERAND_STARTS and not signed_after_header
+    return line[0].type not in OPERAND_STARTS and not signed_after_header
 
 
 def _is_header(tokens: list[Token]) -> bool:
@@ -120,7 +118,7 @@ def _lines(text: str) -> Iterator[tuple[list[Token], bool]]:
                     line, after_semicolon = [], False
                 after_semicolon |= token.type == "SEMICOLON"
                 continue
-            if token.type in ("NAME", "STRING"):
+            if token.type in ("NAME", "NUMBER", "STRING"):
                 token.value = _bare(token, text)
             elif token.type in ("LPAR", "RPAR"):
                 depth += 1 if token.type == "LPAR" else -1
@@ -137,7 +135,7 @@ def _lines(text: str) -> Iterator[tuple[list[Token], bool]]:
 def _bare(token: Token, text: str) -> str:
     word: str = token.value
     if len(word) > MAX_NAME_LENGTH:
-        raise mistake(token, f"a name may have {MAX_NAME_LENGTH:,} characters. Shorten this one.")
+        raise mistake(token, f"a word may have {MAX_NAME_LENGTH:,} characters. Shorten this one.")
     if token.type == "STRING":
         return word[1:-1]
     if word == "``":
