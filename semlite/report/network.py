@@ -1,0 +1,127 @@
+"""A network of partial correlations, drawn."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+
+from semlite.errors import OptionError
+from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Layout = Literal["spring", "circle"]
+MOST_EDGES = 5000  # more than these only hide each other
+
+
+def network_plot(partial: pd.DataFrame, layout: Layout, minimum: float, title: str) -> "Figure":
+    """An edge's width shows its strength; a negative one is dashed, to tell it apart in print."""
+    from matplotlib.collections import LineCollection
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+    if str(layout).lower() not in ("spring", "circle"):
+        raise OptionError(f'layout is "spring" or "circle", not {layout!r}.')
+    size, weights = len(partial), partial.to_numpy() - np.eye(len(partial))
+    places = spring_layout(np.abs(weights)) if layout.lower() == "spring" else circle_layout(size)
+    rows, columns = np.nonzero(np.triu(weights * (np.abs(weights) >= minimum)))
+    drawn = np.argsort(np.abs(weights[rows, columns]))[-MOST_EDGES:]  # the strongest on top
+    if len(drawn) < len(rows):
+        title = title or f"The {len(drawn):,} strongest of {len(rows):,} edges"
+    ends = np.column_stack([rows[drawn], columns[drawn]])
+    values = weights[ends[:, 0], ends[:, 1]]
+    full = max(float(np.abs(values).max(initial=0)), 0.1)
+
+    inches = float(np.clip(1.7 * np.sqrt(size), 4.5, 14))
+    figure = Figure(figsize=(inches, inches + 0.4), layout="constrained")
+    axes = figure.add_subplot(aspect="equal", xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), title=title)
+    axes.set_axis_off()
+    if len(values):
+        axes.add_collection(LineCollection(list(places[ends]), **_pens(values, full), zorder=1))
+        samples = np.round([full, full / 3, -full / 3, -full], 2)
+        handles = [
+            Line2D([], [], label=f"{value:.2f}", **dict(zip(pens, pen)))
+            for pens in [_pens(samples, full)]
+            for value, *pen in zip(samples, *pens.values())
+        ]
+        figure.legend(
+            handles=handles,
+            title="partial correlation",
+            loc="outside lower center",
+            ncols=4,
+            frameon=False,
+            handlelength=3,
+            columnspacing=1,
+        )
+
+    room = 60 * inches * _distances(places)[~np.eye(size, dtype=bool)].min() / 2.4  # in points
+    diameter = float(np.clip(0.9 * room, 6, 30))
+    axes.scatter(*places.T, s=diameter**2, color="white", edgecolors=GREY, zorder=2)
+    font = float(np.clip(diameter / 2.8, 5, 9))
+    names = [short_name(name) for name in partial.index]
+    inside = 0.62 * font * max(map(len, names)) <= diameter
+    for name, place in zip(names, places):
+        axes.annotate(
+            name,
+            place,
+            (0, 0 if inside else np.copysign(diameter / 2 + 0.9 * font, place[1])),
+            textcoords="offset points",
+            ha="center",
+            va="center_baseline",
+            fontsize=font,
+            parse_math=False,
+            bbox=None if inside else {"color": "white", "alpha": 0.8, "pad": 0.5},
+        )
+    return figure
+
+
+def short_name(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:12]}…{name[-11:]}"
+
+
+def circle_layout(size: int) -> np.ndarray:
+    angles = 2 * np.pi * np.arange(size) / size
+    return np.column_stack([np.sin(angles), np.cos(angles)])
+
+
+def spring_layout(strengths: np.ndarray) -> np.ndarray:
+    """Edges pull by their strength and all nodes repel (Fruchterman and Reingold 1991).
+
+    It starts from the circle, so the same network always gets the same picture.
+    """
+    size = len(strengths)
+    places = circle_layout(size)
+    if size < 4 or not strengths.any():
+        return places
+    pulls, spacing = (strengths / strengths.max()) ** 1.5, 1 / np.sqrt(size)
+    places *= 1 + 0.05 * np.sin(np.arange(size))[:, None]  # a symmetric start could stay stuck
+    for heat in np.geomspace(0.3, 0.003, 400 if size <= 300 else 60):
+        distances = np.maximum(_distances(places), 1e-6)
+        # The steep term keeps nodes from touching; the pull to the middle holds loose ones in.
+        near = spacing / distances
+        forces = near**2 + (1.1 * near) ** 6 - pulls / near
+        np.fill_diagonal(forces, 0.0)
+        push = places * (forces.sum(axis=1, keepdims=True) - 0.5) - forces @ places
+        length = np.maximum(np.linalg.norm(push, axis=1, keepdims=True), 1e-12)
+        places += push * np.minimum(heat / length, 0.1)
+    places -= (places.max(axis=0) + places.min(axis=0)) / 2
+    return places / np.abs(places).max()
+
+
+def _distances(places: np.ndarray) -> np.ndarray:
+    points = places[:, 0] + 1j * places[:, 1]
+    return np.abs(points[:, None] - points)
+
+
+def _pens(values: np.ndarray, full: float) -> dict[str, list]:
+    from matplotlib.colors import to_rgba
+
+    shares = np.minimum(np.abs(values) / full, 1.0)
+    return {
+        "color": [
+            to_rgba(BLUE if v > 0 else ORANGE, 0.3 + 0.7 * s) for v, s in zip(values, shares)
+        ],
+        "linewidth": list(0.4 + 4 * shares),
+        "linestyle": ["solid" if value > 0 else (0, (3, 1)) for value in values],
+    }
