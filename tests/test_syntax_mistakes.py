@@ -123,6 +123,7 @@ PAST_A_LIMIT = {
     "50 deep": "y ~ a*x; d := " + "-" * 3000 + "a" + "^a" * 3000,
     "200,000 parameters": f"{names('y', 1000)} ~ {names('x', 1000)}",
     "1,000 values": "y ~ rep(rep(1, 1000), 1e300)*x",
+    "10 variables": "y ~ " + "a:" * 10 + "x",
     "10 modifiers": "y ~ " + "a*" * 11 + "x",
 }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from lark import Token, Tree
 
-from semlite.syntax.limits import MAX_PARAMETERS
+from semlite.syntax.limits import MAX_PARAMETERS, MAX_PRODUCT_ORDER
 from semlite.syntax.mistakes import Node, first_token, mistake
 from semlite.syntax.modifiers import UNMODIFIED, Modifiers, merged, read_efa, read_modifiers
 from semlite.syntax.statements import Formula, Modifier, Position, Section
@@ -128,6 +128,9 @@ class FormulaReader:
 
     def _variable(self, target: Node) -> str:
         if isinstance(target, Tree):
+            if len(target.children) > MAX_PRODUCT_ORDER:
+                problem = f'a product may have {MAX_PRODUCT_ORDER} variables. Is ":" meant as "+"?'
+                raise mistake(target, problem)
             parts = tuple(first_token(name).value for name in target.children)
             name = self._spellings.setdefault(tuple(sorted(parts)), ":".join(parts))
             self.products.setdefault(name, parts)
