@@ -11,15 +11,14 @@ it failed: see `semlite.inference.resample`. Raise a `ModelError` first if the f
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from numbers import Real
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, suggestion, warn
 from semlite.inference import intervals
+from semlite.inference.estimates import check_level, estimates_table
 from semlite.inference.parallel import Seed
 from semlite.inference.resample import Draws, Plan, Refit, jackknife, resample
 from semlite.report.sampling_plots import MOST_PANELS, draws_plot
@@ -101,8 +100,7 @@ class Bootstrap:
 
         With `standardized`, the whole table is on the standardized scale (`est` is `std_all`).
         """
-        if not isinstance(level, Real) or not 0 < level < 1:
-            raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         chosen = self._checked_method(method)
         estimates = self._on_scale(self._estimand.values[None], standardized)[0]
         draws = self._on_scale(self._sample.values, standardized)
@@ -117,12 +115,9 @@ class Bootstrap:
         se = intervals.standard_errors(draws)
         fixed = self._fixed(estimates, se, standardized)
         se[fixed], limits[fixed] = 0.0, estimates[fixed, None]
-        z = estimates / np.where(se > 0, se, np.nan)
-        table = self._estimand.keys.reset_index(drop=True).assign(
-            est=estimates, se=se, z=z, pvalue=2 * ndtr(-abs(z))
-        )
-        table[["ci_lower", "ci_upper"]] = limits
-        return table.assign(std_all=estimates) if standardized else table
+        keys = dict(self._estimand.keys.reset_index(drop=True).items())
+        extra = {"std_all": estimates} if standardized else None
+        return estimates_table(keys, estimates, se, level, interval=(*limits.T,), extra=extra)
 
     def plot(
         self,
