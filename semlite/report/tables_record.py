@@ -1,0 +1,57 @@
+"""A table apart from any file format. Its text is never markup, so each writer escapes it all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+
+class Italic(str):
+    """A statistical symbol, or other text to set in italics."""
+
+
+class Bold(str):
+    """Text to set in bold."""
+
+
+Text = str | tuple[str, ...]  # several pieces run together, each in its own style
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row with one cell is a heading over the rows below it."""
+
+    cells: tuple[Text, ...]
+    indent: int = 0
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column holds names and the others numbers."""
+
+    title: str
+    header: tuple[Text, ...]
+    rows: tuple[Row, ...]
+    note: Text = ""
+
+    def widths(self) -> list[float]:
+        """Roughly how many digits wide each column is."""
+        rows = [Row(self.header), *(row for row in self.rows if len(row.cells) > 1)]
+        widths = [[_width(cell) for cell in row.cells] for row in rows]
+        widths = [[first + 2 * row.indent, *rest] for row, (first, *rest) in zip(rows, widths)]
+        return [max(column) for column in zip(*widths)]
+
+
+def _width(text: Text) -> float:
+    return sum(1.45 if c.isupper() else 0.55 if c in ".,[] " else 1 for c in "".join(pieces(text)))
+
+
+def pieces(text: Text) -> Iterator[str]:
+    """The pieces of a text, with line breaks and control characters as spaces."""
+    for piece in (text,) if isinstance(text, str) else text:
+        if piece:
+            yield type(piece)("".join(" " if c < " " or c == "\x7f" else c for c in piece))
+
+
+def noted(table: Table) -> Text:
+    """The note with its lead word, or nothing."""
+    note = tuple(pieces(table.note))
+    return (Italic("Note."), " ", *note) if note else ""
