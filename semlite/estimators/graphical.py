@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from semlite.solve.lasso import LassoSolution, graphical_lasso, lasso_path
 from semlite.solve.lasso_step import symmetric_kronecker
 from semlite.solve.newton import Point, minimize
+from semlite.solve.threads import one_blas_thread
 
 MOST_NEWTON_PARAMETERS = 200  # with more, the dual's matrix products beat a written-out Hessian
 
@@ -60,6 +61,7 @@ def estimate_path(
         yield _maximum_likelihood(cov, graph)
 
 
+@one_blas_thread()
 def _maximum_likelihood(cov: np.ndarray, graph: Graph) -> LassoSolution:
     """Covariance selection (Dempster 1972): K⁻¹ equals S wherever K is not held at zero."""
     scale = np.outer(*2 * [np.sqrt(cov.diagonal())])
@@ -127,6 +129,7 @@ def ebic(precision: np.ndarray, cov: np.ndarray, nobs: int, gamma: float) -> flo
     return -2 * loglik(precision, cov, nobs) + edge_count(precision) * price
 
 
+@one_blas_thread()
 def held_out_losses(
     training: np.ndarray, test: np.ndarray, graph: Graph, penalties: Sequence[float]
 ) -> list[float]:

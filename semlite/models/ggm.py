@@ -23,6 +23,7 @@ from semlite.report.network import Layout, network_plot
 from semlite.report.network_summary import network_summary
 from semlite.report.text import Summary
 from semlite.solve.lasso import LassoSolution
+from semlite.solve.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -272,6 +273,7 @@ def _standard_errors(
     return errors[0] * scale[rows, columns] / np.sqrt(nobs), errors[1] / np.sqrt(nobs)
 
 
+@one_blas_thread()
 def _refit(rows: Rows, graph: Graph, penalty: float, drawn: np.ndarray) -> Outcome:
     values = rows.values[drawn]
     check_variation(values, rows.names)

@@ -13,8 +13,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from semlite.solve.lasso_step import newton_step
+from semlite.solve.threads import one_blas_thread
 
 TOLERANCE = 1e-8
+ROUGH = 0.01  # the tolerance of a solution that only serves as a start
 LENIENCE = 100  # this many times the tolerance will do where rounding allows no better
 MAX_ITERATIONS = 300
 BLOCK = 32  # below this many variables a solve costs its calls, not its arithmetic
@@ -31,6 +33,7 @@ class LassoSolution:
     converged: bool
 
 
+@one_blas_thread()
 def graphical_lasso(
     cov: np.ndarray,
     penalty: np.ndarray,
@@ -123,16 +126,28 @@ def _candidates(
     shrunk = centre + shrinkage * (identity - centre)
     if 0 < shrinkage < 0.02 and not _exceeds(shrunk, 0.02):
         # From a nearly singular start the steps are short: come by way of a wider box.
-        wider = graphical_lasso(centre, 4 * width, tolerance=0.01).covariance
+        wider = graphical_lasso(centre, 4 * width, tolerance=ROUGH).covariance
         yield centre + (wider - centre) / 4
     yield shrunk
-    if shrinkage > 0:
+    if shrinkage > 0 or not _exceeds(centre[_clique(width == 0)], 1e-12):
         return
     # S is singular and some entries may not move: close in on the box from wider ones.
-    for slack in 10.0 ** -np.arange(1, 7):
-        wider = np.maximum(width, slack * (1 - identity))
-        guess = graphical_lasso(centre, wider, guess, tolerance=slack / 10).covariance
-        yield guess
+    guess = None
+    for slack in 10.0 ** -np.arange(1, 9):
+        solution = graphical_lasso(centre, np.maximum(width, slack * (1 - identity)), guess, ROUGH)
+        yield solution.covariance
+        if not solution.converged:
+            return
+        guess = centre + (solution.covariance - centre) / 10
+
+
+def _clique(joined: np.ndarray) -> tuple:
+    """Index a large set of variables that are all joined, found greedily."""
+    members = np.ones(len(joined), bool)
+    for each in np.argsort(-joined.sum(axis=0), kind="stable"):
+        if members[each]:
+            members &= joined[each]
+    return np.ix_(members, members)
 
 
 def _ascend(

@@ -1,0 +1,40 @@
+"""One BLAS thread for loops of small matrix operations.
+
+NumPy and SciPy each bring their own OpenBLAS, whose idle threads spin. A loop that alternates
+between the two makes them fight for the cores, and can run dozens of times slower than on one.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0  # the limit is process-wide, so only the last to leave may lift it
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Also a decorator, as `@one_blas_thread()`. The user's own setting is restored afterwards."""
+    global _users
+    with _lock:
+        if _users == 0:
+            _limit.enter_context(_libraries().limit(limits=1))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if _users == 0:
+                _limit.close()
+
+
+@cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
