@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +31,11 @@ class Shape:
         return self.radius(points - self.center) < 1 - 1e-9
 
 
+def reach(half: Any, direction: Any) -> Any:
+    """How far boxes extend from their centres in directions of length 1."""
+    return np.abs(half.real * direction.real) + np.abs(half.imag * direction.imag)
+
+
 def boxes(shapes: Iterable[Shape], margin: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Centres and half sizes of the shapes' bounding boxes, grown by a margin."""
     pairs = np.array([(shape.center, shape.half) for shape in shapes], complex).reshape(-1, 2)
@@ -46,8 +52,8 @@ def overlaps(
     centers: np.ndarray, halves: np.ndarray | complex, others: np.ndarray, other_halves: np.ndarray
 ) -> np.ndarray:
     """Whether each box (row) overlaps each other box (column)."""
-    apart, reach = centers[:, None] - others, np.reshape(halves, (-1, 1)) + other_halves
-    return (np.abs(apart.real) < reach.real) & (np.abs(apart.imag) < reach.imag)
+    apart, room = centers[:, None] - others, np.reshape(halves, (-1, 1)) + other_halves
+    return (np.abs(apart.real) < room.real) & (np.abs(apart.imag) < room.imag)
 
 
 def pierces(

@@ -13,9 +13,9 @@ from itertools import product
 import numpy as np
 
 from semlite.report.diagram_blocks import Block, blocks_of
-from semlite.report.diagram_geometry import crossings, overlaps, pierces
+from semlite.report.diagram_geometry import crossings, overlaps, pierces, reach
 from semlite.report.diagram_graph import Graph
-from semlite.report.diagram_plan import SIDES, Plan, State, reach
+from semlite.report.diagram_plan import SIDES, Plan, State
 
 PAGE_WIDTH = 500.0  # about the text width of a journal's page
 LIFTS = np.array([72.0, 110.0])  # how far a block may step out of its neighbours' way
@@ -46,7 +46,7 @@ def layout(
         return _badness(plan, plan.points(plan.anchors(state), state[1]), state[1])
 
     state = min((_descend(plan, start, cost) for start in _starts(plan)), key=cost)
-    points = plan.points(plan.anchors(state), state[1])
+    points = _apart(plan, plan.points(plan.anchors(state), state[1]), [])
     turned = np.array([turn(z) for z in points])
     origin = complex(turned.real.min(), turned.imag.min())
     sides = state[1]
@@ -183,11 +183,16 @@ def _pin(
         turns = [(*sides[:b], side, *sides[b + 1 :]) for side in _sides(plan, b)]
         sides = min([sides, *turns], key=lambda sides: _badness(plan, place(sides), sides))
 
-    points, settled = place(sides), list(held)
+    return _apart(plan, place(sides), held), sides
+
+
+def _apart(plan: Plan, points: np.ndarray, held: list[int]) -> np.ndarray:
+    """Move each node that lies on another to the nearest free spot, unless it is held."""
+    points, settled = points.copy(), list(held)
     spiral = np.outer(np.arange(200) * 8, np.exp(0.25j * np.pi * np.arange(8))).ravel()
-    for i in np.setdiff1d(np.arange(len(points)), held):
+    for i in sorted(set(range(len(points))) - set(held)):
         spots = points[i] + spiral
         taken = overlaps(spots, plan.halves[i] + 3 + 3j, points[settled], plan.halves[settled])
         points[i] = spots[taken.any(axis=1).argmin()]
         settled.append(i)
-    return points, sides
+    return points

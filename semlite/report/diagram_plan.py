@@ -6,17 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from semlite.report.diagram_blocks import Block
+from semlite.report.diagram_geometry import reach
 from semlite.report.diagram_graph import Graph
 
 ARROW = 58.0  # the shortest arrow that carries a label well
 SIDES = (1, -1, -1j, 1j)
 
 State = tuple[tuple[float, ...], tuple[complex, ...]]  # each block's height and side
-
-
-def reach(half: complex | np.ndarray, side: complex) -> np.ndarray:
-    """Half the extent of a box in a direction along an axis."""
-    return np.abs(np.real(half) * side.real) + np.abs(np.imag(half) * side.imag)
 
 
 def _spread(wanted: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from semlite.report.diagram_geometry import (
     length,
     overlaps,
     pierces,
+    reach,
     segments,
     text_half,
 )
@@ -186,8 +187,8 @@ class _Sheet:
             if not edge.text:
                 continue
             half = self.half(edge.text)
-            reach = np.abs(line - line.mean()).max() + 3 * abs(half) + 8
-            nearby = pierces(starts, ends, line.mean(keepdims=True), reach * (1 + 1j))[:, 0]
+            radius = np.abs(line - line.mean()).max() + 3 * abs(half) + 8
+            nearby = pierces(starts, ends, line.mean(keepdims=True), radius * (1 + 1j))[:, 0]
             foreign = nearby & (owner != id(line))
             spots, cost = _spots(line, half, self._best_share(edge))
             free = ~overlaps(spots, half, *fixed).any(axis=1)
@@ -229,7 +230,7 @@ def _spots(line: np.ndarray, half: complex, best: float) -> tuple[np.ndarray, np
     on = along(line, shares * total)
     normal = 1j * (along(line, shares * total + 0.5) - on)
     normal /= np.abs(normal)
-    aside = normal * (np.abs(normal.real) * half.real + np.abs(normal.imag) * half.imag + 0.5)
+    aside = normal * (reach(half, normal) + 0.5)
     cost = np.abs(shares - best) + 0.001 * shares
     hidden = 2 * abs(Shape(0j, half).rim(line[-1] - line[0])) > total - 26
     return np.r_[on, on + aside, on - aside], np.r_[cost + hidden, cost + 0.6, cost + 0.61]
@@ -242,9 +243,7 @@ def _variance_mark(
     foot = shape.rim(direction)
     if residual:
         top = foot + 13 * direction
-        line = np.array([top, foot])
-    else:
-        a, b = (shape.rim(foot - shape.center + side * direction) for side in (5j, -5j))
-        line = bezier([a, a + (19 + 8j) * direction, b + (19 - 8j) * direction, b], 21)
-        top = line[10] + direction
-    return line, Shape(top + Shape(0j, half).rim(direction), half)
+        return np.array([top, foot]), Shape(top + Shape(0j, half).rim(direction), half)
+    a, b = (shape.rim(foot - shape.center + side * direction) for side in (5j, -5j))
+    line = bezier([a, a + (19 + 8j) * direction, b + (19 - 8j) * direction, b], 21)
+    return line, Shape(line[10] + direction * (reach(half, direction) + 0.5), half)
