@@ -1,10 +1,12 @@
 """A user's own log-likelihood or loss as an objective, differentiated by JAX."""
 
 import copy
+import gc
 import traceback
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,14 @@ CALLING = (
     "It is called as function(params, data): params is a dict of the names in start, the data's "
     "numbers are JAX arrays, and it must compute with jax.numpy."
 )
+
+
+@cache
+def _tracing_context() -> Any:
+    """Part of JAX's cache keys. With a new value, helpers under `jit` or `scan` are read anew."""
+    import jax
+
+    return jax.make_user_context()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +74,8 @@ class Traced:
         import jax.numpy as jnp
 
         data = fill_data(self.data, arrays) if self.has_slots else self.data
-        values = self.function(self.layout.unpack(x), data)
+        with _tracing_context()(self.token):
+            values = self.function(self.layout.unpack(x), data)
         if values is None or isinstance(values, tuple | dict):
             raise ModelError(
                 f"The function returned {'None' if values is None else 'several things'}. It must "
@@ -148,8 +159,24 @@ class Custom:
 
 def trace(function: UserFunction, layout: Layout, sign: float, data: Any, start: Array) -> Custom:
     """Compile the function, or say what to change in it or in its start."""
+    import jax
+
     if not callable(function):
         raise OptionError(f"The first argument must be a function. {CALLING}")
+    if isinstance(function, jax.stages.Wrapped):  # under jit it could not take a frame
+        function = getattr(function, "__wrapped__", function)
+    try:
+        return _trace(function, layout, sign, data, start)
+    except ModelError as error:
+        if "verifier errors" not in str(error):
+            raise
+    # JAX remembers a global NumPy array as float32 for as long as a trace of the user's holds it.
+    jax.clear_caches()
+    gc.collect()
+    return _trace(function, layout, sign, data, start)
+
+
+def _trace(function: UserFunction, layout: Layout, sign: float, data: Any, start: Array) -> Custom:
     template, arrays, names = split_data(data)
     # Data that the function works on with NumPy or pandas cannot be traced, and become constants.
     ways = (
@@ -202,7 +229,7 @@ def _check_values(values: Array, arrays: dict[str, Array], layout: Layout, start
     if len(values) > 1:
         fault += f" in {len(broken)} of {len(values)} rows (first at position {broken[0]})"
     for name, array in arrays.items():
-        gaps = ~np.isfinite(array).reshape(len(array), -1).all(axis=1) if array.size else array
+        gaps = np.asarray(~np.isfinite(array).all(axis=tuple(range(1, array.ndim))))
         if gaps.any() and (len(gaps) != len(values) or gaps[broken].all()):
             raise DataError(
                 f"{fault}, and {name} has missing or infinite values. Drop or fill those rows. "
@@ -217,11 +244,11 @@ def _check_values(values: Array, arrays: dict[str, Array], layout: Layout, start
 
 
 def _check_derivatives(point: Point, layout: Layout) -> None:
-    broken = ~np.isfinite(point.gradient + point.hessian.diagonal())
+    broken = ~(np.isfinite(point.gradient) & np.isfinite(point.hessian.diagonal()))
     if broken.any():
         raise ModelError(
             "The function is finite at the start, but its derivatives in "
             f"{listed(np.array(layout.labels)[broken])} are not. Start away from points such as "
-            "sqrt(0) or the norm of zeros, and make sure that neither branch of a jnp.where is "
-            "NaN or infinite, even where it is not chosen."
+            "sqrt(0) or the norm of zeros, use logpdf in place of log(pdf), and make sure that "
+            "neither branch of a jnp.where is NaN or infinite, even where it is not chosen."
         )

@@ -1,5 +1,6 @@
 """The families of generalized linear models, as functions of the linear predictor η."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -37,6 +38,9 @@ class Family:
     # Fisher's weight, where it is not the curvature: for links that are not canonical.
     weight: Callable[[np.ndarray], np.ndarray] | None = None
     has_dispersion: bool = False
+    # A start close to the optimum and the null model's loss for each row, from the mean of y and
+    # its covariances with uncorrelated predictors of unit variance.
+    shortcut: Callable[[float, np.ndarray], tuple[np.ndarray, float]] | None = None
 
 
 def _gaussian_terms(eta: np.ndarray, y: np.ndarray) -> Terms:
@@ -57,6 +61,16 @@ def _logit_terms(eta: np.ndarray, y: np.ndarray) -> Terms:
     total = 1 + odds
     miss = odds / total
     return Terms(np.maximum(np.log1p(odds), log_odds), against * miss, miss / total)
+
+
+def _discriminant(share: float, covariances: np.ndarray) -> tuple[np.ndarray, float]:
+    """Fisher's linear discriminant, which estimates the same coefficients for normal predictors."""
+    variance = share * (1 - share)
+    slopes = covariances / max(variance - covariances @ covariances, variance / 4)
+    midpoint = slopes @ covariances * (0.5 - share) / variance
+    log_yes, log_no = math.log(share), math.log1p(-share)
+    entropy = -share * log_yes - (1 - share) * log_no
+    return np.concatenate([[log_yes - log_no - midpoint], slopes]), entropy
 
 
 def _log_density(z: np.ndarray) -> np.ndarray:
@@ -128,6 +142,7 @@ LOGISTIC = Family(
     accepts=_is_binary,
     outcomes="0 or 1",
     open_side=_binary_side,
+    shortcut=_discriminant,
 )
 PROBIT = Family(
     name="binomial",

@@ -12,7 +12,7 @@ from semlite.errors import DataError
 from semlite.estimators.families import Family
 from semlite.estimators.separation import separating_columns
 from semlite.runtime import Array
-from semlite.solve.linear import cholesky_solver
+from semlite.solve.linear import cholesky_solver, dense
 from semlite.solve.newton import Objective, Point, Status, minimize
 
 BLOCK = 8192  # rows at a time: their temporary arrays stay in the processor's cache
@@ -62,27 +62,27 @@ def fit_regression(family: Family, design: Design, robust: bool = False) -> Regr
         spread = np.abs(y - centre).max() or 1.0
         y = (y - centre) / spread
 
-    start = np.zeros(size)
-    if design.intercept:
-        start[0] = family.link(y.mean())
-        if offset is not None:
-            null = _objective(family, basis[:1], y, offset)
-            start[:1] = minimize(null, start[:1] - offset.mean()).x
+    start, null_loss = _start(family, basis, y, offset, design.intercept)
     outcome = minimize(_objective(family, basis, y, offset), start, max_iterations=200)
-    coefficients = to_user @ outcome.x * spread
-    coefficients[:1] += centre
-
     separating: tuple[str, ...] = ()
     if not (outcome.converged and _is_clearly_finite(outcome.point, nobs)):
         found = separating_columns(design.predictors, design.intercept, family.open_side(y))
         separating = tuple(design.names[at] for at in found)
+        if not separating and (turn := _reweighting(family, basis, y, offset, outcome.x)).any():
+            # A few rows with extreme values shaped the basis. Solve again in a better one.
+            basis, to_user, x = turn.T @ basis, to_user @ turn, np.linalg.solve(turn, outcome.x)
+            again = minimize(_objective(family, basis, y, offset), x, max_iterations=200)
+            outcome = replace(again, values=outcome.values + again.values[1:])
+    coefficients = to_user @ outcome.x * spread
+    coefficients[:1] += centre
     status = Status.DIVERGED if separating else outcome.status
     fit = Regression(status, outcome.iterations, separating, inflation, coefficients, to_user)
     if status is not Status.CONVERGED:
         return fit._replace(vcov_root=to_user * np.nan)
 
-    information = outcome.point.hessian
-    deviance, null_deviance = (2 * max(outcome.values[at], 0) * spread**2 for at in (-1, 0))
+    information = dense(outcome.point.hessian)
+    deviance = 2 * max(outcome.point.value, 0) * spread**2
+    null_deviance = 2 * (null_loss or outcome.values[0]) * spread**2
     if family.weight or robust:
         eta = outcome.x @ basis + (0.0 if offset is None else offset)
     if family.weight:
@@ -94,6 +94,29 @@ def fit_regression(family: Family, design: Design, robust: bool = False) -> Regr
     elif family.has_dispersion:
         root = root * np.sqrt(deviance / (nobs - size))
     return fit._replace(vcov_root=to_user @ root, deviance=deviance, null_deviance=null_deviance)
+
+
+def _start(
+    family: Family, basis: Array, y: Array, offset: Array | None, intercept: bool
+) -> tuple[Array, float | None]:
+    """Where to start, with the null model's loss if that is not where the null model lies."""
+    start, mean = np.zeros(len(basis)), y.sum() / len(y)
+    if not intercept:
+        return start, None
+    if family.shortcut and offset is None:
+        start, null_loss = family.shortcut(mean, basis[1:] @ y / len(y))
+        return start, null_loss * len(y)
+    start[0] = family.link(mean)
+    if offset is not None:
+        start[:1] = minimize(_objective(family, basis[:1], y, offset), start[:1] - offset.mean()).x
+    return start, None
+
+
+def _reweighting(family: Family, basis: Array, y: Array, offset: Array | None, x: Array) -> Array:
+    """The change of basis that makes the Hessian at x the identity; zeros if there is none."""
+    curvature = family.terms(x @ basis + (0.0 if offset is None else offset), y).curvature
+    turn, singular = dtrtri(np.linalg.qr((basis * np.sqrt(curvature)).T, mode="r"))
+    return np.zeros_like(turn) if singular or not np.isfinite(turn).all() else turn
 
 
 def _sandwich(root: Array, scores: Array) -> Array:
@@ -139,7 +162,7 @@ def _objective(family: Family, basis: Array, y: Array, offset: Array | None) -> 
         if len(y) <= BLOCK:
             return block(x, slice(None))
         parts = [block(x, slice(at, at + BLOCK)) for at in range(0, len(y), BLOCK)]
-        return Point(*map(sum, zip(*parts)))
+        return Point._make(map(sum, zip(*parts)))
 
     return objective
 

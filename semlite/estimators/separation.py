@@ -8,8 +8,9 @@ import numpy as np
 
 from semlite.runtime import Array
 
-SLACK = 1e-9  # rounding in a margin, with the predictors scaled to at most 1
+SLACK = 1e-9  # rounding in a margin, with each row scaled to at most 1
 ROWS_ADDED = 200
+MOST_PRUNED = 20  # a longer list of predictors is no clearer for losing a few
 
 
 def separating_columns(predictors: Array, intercept: bool, sides: Array) -> list[int]:
@@ -19,9 +20,11 @@ def separating_columns(predictors: Array, intercept: bool, sides: Array) -> list
     """
     if not sides.any():
         return []
-    centred = predictors - predictors.mean(axis=1, keepdims=True) if intercept else predictors
-    scaled = centred / np.abs(centred).max(axis=1, keepdims=True)
-    rows = np.vstack([scaled, np.ones((int(intercept), len(sides)))]).T
+    # Medians, so that one wild value does not shrink all the others into the rounding.
+    centred = predictors - np.median(predictors, axis=1, keepdims=True) * intercept
+    scaled = [column / np.median(np.abs(column[column != 0])) for column in centred]
+    rows = np.column_stack([*scaled, *np.ones((int(intercept), len(sides)))])
+    rows /= np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1)
     # A row that is open on neither side must keep its η: it may move neither up nor down.
     margins = np.vstack([rows * np.where(sides, sides, 1)[:, None], -rows[sides == 0]])
     constant = [len(predictors)] if intercept else []
@@ -36,7 +39,7 @@ def separating_columns(predictors: Array, intercept: bool, sides: Array) -> list
 
     found: list[int] = []
     while used := support([at for at in range(len(predictors)) if at not in found]):
-        while fewer := support(used[1:]):
+        while len(used) <= MOST_PRUNED and (fewer := support(used[1:])):
             used = fewer
         found += used
     return sorted(found)

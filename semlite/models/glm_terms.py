@@ -149,7 +149,7 @@ def read_design(
     read = _read(equation, frame, family)
     terms = _coded_terms(equation, read, frame)
     values, kept = read.values, np.ones(len(frame), bool)
-    diagnostics = list(read.diagnostics)
+    diagnostics = [note for note in read.diagnostics if note.code != "assumed_order"]
     if np.isnan(values.sum()):
         kept = ~np.isnan(values).any(axis=1)
         if not kept.any():

@@ -71,7 +71,8 @@ class Solution:
     def check_unchanged(self, value: float) -> None:
         """A fit compiles its function again after pickling, or after many later fits."""
         point = self.optimum.point
-        rounding = 1e-20 * np.abs(point.hessian.diagonal()) @ self.optimum.x**2
+        with np.errstate(all="ignore"):
+            rounding = np.nansum(1e-20 * np.abs(point.hessian.diagonal()) * self.optimum.x**2)
         if not math.isclose(value, point.value, rel_tol=1e-9, abs_tol=rounding):
             raise ModelError(
                 "The function no longer gives the value that it was fitted with: a variable that "

@@ -113,7 +113,8 @@ def _round(
 
 
 def _is_finite(point: Point) -> bool:
-    return bool(np.isfinite(point.value) and all(np.isfinite(part).all() for part in point[1:]))
+    parts = point.value, point.gradient, dense(point.hessian)
+    return all(np.isfinite(part).all() for part in parts)
 
 
 def _upturned(point: Point) -> Point:
@@ -127,10 +128,11 @@ def _upturned(point: Point) -> Point:
     scales = np.sqrt(np.abs(hessian.diagonal()))
     scales = np.maximum(scales, 1e-10 * scales.max() or 1.0)
     roots, vectors = np.linalg.eigh(hessian / np.outer(scales, scales))
-    if np.abs(point.gradient / scales).max() ** 2 < 1e-8 * (1 + abs(point.value)):
+    roots = np.maximum(np.abs(roots), 1e-14)
+    if (point.gradient / scales @ vectors) ** 2 @ (1 / roots) < 1e-8 * (1 + abs(point.value)):
         return point
     vectors = vectors * scales[:, None]
-    return point._replace(hessian=(vectors * np.abs(roots)) @ vectors.T)
+    return point._replace(hessian=(vectors * roots) @ vectors.T)
 
 
 def _value_unit(problem: Problem, point: Point, x: Array, start: Array) -> float:
