@@ -168,6 +168,11 @@ def test_doubtful_levels_are_named(odd, code):
         assert found.code == code and odd in found.message and not found.informative
 
 
+def test_a_category_of_one_row_is_named():
+    (found,) = read([*HS.school, "Pastuer"], predictors=["v"]).diagnostics
+    assert found.code == "lone_level" and "Pastuer" in found.message
+
+
 def test_limits():
     with pytest.raises(DataError, match="at most 50"):
         read(np.arange(51), ordered=["v"])

@@ -43,10 +43,12 @@ class Factor:
         moved = np.array([*(place.get(level, -1) for level in self.levels), -1])
         return Factor(moved[self.codes], levels)
 
+    def counts(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
+
     def observed(self, rows: np.ndarray | slice = slice(None)) -> tuple[Any, ...]:
         """The levels that occur in these rows."""
-        counts = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)
-        return tuple(level for level, count in zip(self.levels, counts[1:]) if count)
+        return tuple(level for level, count in zip(self.levels, self.counts(rows)) if count)
 
     def lookup(self, values: Any) -> np.ndarray:
         """For each row the value that belongs to its level, or NaN."""
@@ -125,7 +127,7 @@ def is_category(factor: Factor) -> bool:
         [bool(FORMATTED_NUMBER.fullmatch(w)) or number(w) is not None for w in words]
     )
     telling = np.array([word.casefold() not in MISSING_WORDS for word in words])
-    rows = np.bincount(factor.codes + 1, minlength=len(words) + 1)[1:]
+    rows = factor.counts()
     if 2 * numeric.sum() >= telling.sum() or 2 * rows[numeric].sum() >= rows[telling].sum():
         return False
     # Many values that begin with a digit and differ in their digits only: "71.5 kg", or dates.
@@ -197,3 +199,16 @@ def doubtful_levels(name: str, levels: tuple[Any, ...]) -> list[Diagnostic]:
         )
         found.append(Diagnostic("missing_value_code", message, (name,)))
     return found
+
+
+def lone_levels(name: str, factor: Factor) -> list[Diagnostic]:
+    """Categories of one row among well-filled ones, which are as a rule slips of the keyboard."""
+    counts = factor.counts()
+    lone = [level for level, count in zip(factor.levels, counts) if count == 1]
+    if not lone or counts.sum() < 10 * np.count_nonzero(counts):
+        return []
+    message = (
+        f"Column {quoted(name)} has {listed(map(quoted, lone))} in one row only. "
+        "Correct it if it is mistyped, or merge it with another category."
+    )
+    return [Diagnostic("lone_level", message, (name,))]

@@ -40,7 +40,7 @@ def check_covariance(
         )
     raise DataError(
         f"The columns {listed(dependent, 20)} are linearly dependent{where}: one is a copy or a "
-        "weighted sum of the others. Remove one of them from the model."
+        "weighted sum of the others. Remove one of them from the model." + _dummy_hint(dependent)
     )
 
 
@@ -98,4 +98,11 @@ def _refuse_constant(constant: Sequence[str], where: str) -> None:
         raise DataError(
             f"{_subject(constant)} constant{where}: every row that is used has the same value. "
             f"Remove {'it' if len(constant) == 1 else 'them'} from the model."
+            + _dummy_hint(constant)
         )
+
+
+def _dummy_hint(names: Sequence[str]) -> str:
+    if not any(name.endswith("]") for name in names):
+        return ""
+    return " Among dummy variables, look for a category with no usable rows, and merge or drop it."

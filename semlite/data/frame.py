@@ -13,6 +13,7 @@ from semlite.data.cells import (
     factorize,
     holds_numbers,
     is_category,
+    lone_levels,
     not_a_number,
     number,
     parse_numbers,
@@ -116,9 +117,10 @@ def read_columns(
         used = ~np.isnan(numbers).any(axis=1) if listwise else np.ones(len(frame), dtype=bool)
         if coding is None:
             coding = choose_coding(factors, dummies, used, listwise)
-            for name, levels in (coding.ordinal | coding.nominal).items():
-                diagnostics += doubtful_levels(name, levels)
+            for name, levels in coding.nominal.items():
+                diagnostics += doubtful_levels(name, levels) or lone_levels(name, factors[name])
             for name, levels in coding.ordinal.items():
+                diagnostics += doubtful_levels(name, levels)
                 diagnostics += _assumed_order(name, levels, table.iloc[:, sources.index(name)])
         for name, levels in (coding.ordinal | coding.nominal).items():
             if name in factors:
