@@ -65,26 +65,30 @@ def heading(title: str) -> list[str]:
     return ["", f"{title}:", ""]
 
 
+def column_widths(rows: Iterable[Mapping[str, float]], columns: Sequence[str]) -> list[int]:
+    """Nine places for each column, or more where a number needs them."""
+    rows = list(rows)
+    return [max([8, *(len(_cell(row, column)) for row in rows)]) + 1 for column in columns]
+
+
 def estimate_lines(
     title: str,
     rows: Sequence[tuple[str, Mapping[str, float] | None]],
     columns: Sequence[str],
+    widths: Sequence[int] | None = None,
 ) -> list[str]:
-    """A titled table of (indented name, row of an estimates table, or None for a subheading).
-
-    A fixed parameter (se 0) shows no error or test. Columns widen to hold long names and numbers.
-    """
-
-    def cell(row: Mapping[str, float], column: str) -> str:
-        blank = column in ("se", "z", "pvalue") and row.get("se") == 0
-        return "" if blank else number(float(row[column]))
-
+    """A titled table of (indented name, row of an estimates table, or None for a subheading)."""
+    widths = widths or column_widths((row for _, row in rows if row), columns)
     table = [("", [HEADINGS.get(column, column) for column in columns])]
-    table += [(name, [cell(row, c) for c in columns] if row else []) for name, row in rows]
-    filled = [(name, cells) for name, cells in table if cells]
-    name_width = max(NAME_WIDTH, *(len(name) for name, _ in filled))
-    widths = [max(8, *(len(cells[i]) for _, cells in filled)) + 1 for i in range(len(columns))]
+    table += [(name, [_cell(row, c) for c in columns] if row else []) for name, row in rows]
+    name_width = max(NAME_WIDTH, *(len(name) for name, cells in table if cells))
     return ["", f"{title}:"] + [
         (name.ljust(name_width) + "".join(map(str.rjust, cells, widths))).rstrip()
         for name, cells in table
     ]
+
+
+def _cell(row: Mapping[str, float], column: str) -> str:
+    """A fixed parameter (se 0) shows no error or test."""
+    blank = column in ("se", "z", "pvalue") and row.get("se") == 0
+    return "" if blank else number(float(row[column]))

@@ -1,0 +1,121 @@
+"""Maximum likelihood for complete, normal data: F = logdet Σ + tr(Σ⁻¹S) − logdet S − p.
+
+Σ and S are the augmented moment matrices of `semlite.model.ram`, so the means' part,
+(m − μ)'Σ⁻¹(m − μ), is included.
+"""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, compiled_kernel
+from semlite.estimators.complete import CompleteData
+from semlite.model.ram import Ram, augmented, bend, columns, implied, pair_traces, slope
+from semlite.runtime import Array, Derivatives, with_rules
+
+LOG_2PI = math.log(2 * math.pi)
+
+
+def textbook(x: Array, ram: Ram, sample: Array) -> Array:
+    """logdet Σ + tr(Σ⁻¹S). It is NaN where Σ is not positive definite."""
+    logdet, inverse = logdet_and_inverse(implied(x, ram).observed(ram))
+    return logdet + (inverse * sample).sum()
+
+
+def closed_form(x: Array, ram: Ram, sample: Array) -> tuple[Array, Array]:
+    """The gradient and Hessian of `textbook`, from ∂F/∂Σ = K − KSK, where K = Σ⁻¹."""
+    at = implied(x, ram)
+    z = at.directions(ram)
+    kz = logdet_and_inverse(at.observed(ram))[1] @ z
+    k, ksk = z.T @ kz, kz.T @ sample @ kz
+    return slope(ram, k - ksk), pair_traces(ram, k, 2 * ksk - k) + bend(ram, at, k - ksk)
+
+
+discrepancy = with_rules(textbook, closed_form)
+
+
+def logdet_and_inverse(matrix: Array) -> tuple[Any, Array]:
+    xp: Any = matrix.__array_namespace__()
+    root = xp.linalg.cholesky(matrix)
+    if xp is np:
+        inverse_root = np.linalg.inv(root)
+    else:
+        from jax.scipy.linalg import solve_triangular
+
+        inverse_root = solve_triangular(root, xp.eye(len(root)), lower=True)
+    return 2 * xp.log(root.diagonal()).sum(), inverse_root.T @ inverse_root
+
+
+def normal_loglik(cov: Array, nobs: float) -> float:
+    """Of rows with this covariance matrix (divisor n), at its own maximum."""
+    return -nobs / 2 * (len(cov) * (LOG_2PI + 1) + logdet(cov))
+
+
+def logdet(cov: Array) -> float:
+    sd = np.sqrt(cov.diagonal())
+    return float(np.linalg.slogdet(cov / (sd[:, None] * sd))[1] + 2 * np.log(sd).sum())
+
+
+class MaximumLikelihood(CompleteData):
+    @cached_property
+    def loglik(self) -> float:
+        cov, x, n = self.group.moments.cov, self.fixed_predictors, self.group.nobs
+        return normal_loglik(cov, n) - normal_loglik(cov[np.ix_(x, x)], n)
+
+    def _sample(self, levels: Levels) -> tuple[Array, float]:
+        """S, and the least value that `textbook` can take."""
+        mean, cov = levels[0].standardize(self.group.moments)
+        return augmented(mean, cov, len(levels[0].ram.seen)), logdet(cov) + len(cov) + 1
+
+    def kernel(self, levels: Levels) -> Kernel:
+        sample, least = self._sample(levels)
+        at = compiled_kernel(discrepancy, levels[0].ram, sample)
+
+        def kernel(x: Array) -> Derivatives:
+            value, gradient, hessian = at(x)
+            return value - least, gradient, hessian
+
+        return kernel
+
+    def fisher(self, levels: Levels, x: Array) -> Derivatives:
+        ram, (sample, least) = levels[0].ram, self._sample(levels)
+        at = implied(x, ram)
+        z = at.directions(ram)
+        logdet, inverse = logdet_and_inverse(at.observed(ram))
+        kz = inverse @ z
+        k, value = z.T @ kz, logdet + (inverse * sample).sum() - least
+        return value, slope(ram, k - kz.T @ sample @ kz), pair_traces(ram, k, k)
+
+    def scores(self, levels: Levels, x: Array) -> Array:
+        ram, p = levels[0].ram, levels[0].nobserved
+        at, (u, v) = implied(x, ram), columns(ram)
+        z = at.directions(ram)
+        kz = logdet_and_inverse(at.observed(ram))[1] @ z
+        each = kz[:p].T @ self.standardized_rows(levels[0]).T + kz[p, :, None]  # Z'Ky of each row
+        scores = each[u]
+        scores *= each[v]
+        scores -= (z.T @ kz)[u, v, None]
+        scores *= ram.cells.half[:, None]
+        return by_unit(self.group, scores.T)
+
+    def saturated_trace(self, levels: Levels) -> float:
+        group, (layout,) = self.group, levels
+        cov = layout.standardize(group.moments).cov
+        if group.clusters is not None:
+            return float((self.whitened_by(layout, layout.x, cov).gamma_root ** 2).sum())
+        # A row's squared influence depends on its Mahalanobis distances alone.
+        centred = (group.values - group.moments.mean) / layout.units.scale[: len(cov)]
+        x = self.fixed_predictors
+        fixed = _distances(centred[:, x], cov[np.ix_(x, x)])
+        rest = _distances(centred, cov) - fixed
+        squared = (rest**2 - 2 * rest + len(cov) - len(x)) / 2 + rest * (fixed + self.has_means)
+        return float(np.mean(squared * (1.0 if group.weights is None else group.weights**2)))
+
+    def whitened(self, levels: Levels, x: Array) -> Whitened:
+        return self.whitened_by(levels[0], x, levels[0].observed_moments.cov)
+
+
+def _distances(centred: Array, cov: Array) -> Array:
+    return np.einsum("ij,ij->i", centred @ np.linalg.inv(cov), centred)

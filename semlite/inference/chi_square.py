@@ -1,0 +1,125 @@
+"""The test of the model against the saturated one, and its corrections for non-normal data."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from semlite.estimators.fitting import Solved
+from semlite.inference.covariance import Inference, Sensitivity
+from semlite.inference.information import null_space
+from semlite.model.table import Role
+from semlite.solve.linear import dense
+
+SECOND_ORDER = ("scaled.shifted", "mean.var.adjusted")
+
+
+def pvalue(statistic: float, df: float) -> float:
+    return float(chdtrc(df, max(statistic, 0.0))) if df > 0 else math.nan
+
+
+class Scaled(NamedTuple):
+    """statistic = χ² / factor + shift, which is referred to a χ² distribution with `df`."""
+
+    statistic: float
+    df: float
+    factor: float
+    shift: float
+    trace: float  # tr(UΓ), the mean of the unscaled statistic if the model holds
+
+
+@dataclass(frozen=True)
+class ChiSquare:
+    statistic: float
+    df: int
+    by_group: tuple[float, ...] = ()
+    scaled: Scaled | None = None
+    has_pvalue: bool = True  # False where the unscaled statistic is not χ²-distributed
+    residual_based: float | None = None  # Browne's statistic, where it stands in for this one
+    bootstrap_pvalue: float | None = None
+
+    @property
+    def pvalue(self) -> float:
+        return pvalue(self.statistic, self.df) if self.has_pvalue else math.nan
+
+
+def count_parameters(solved: Solved) -> int:
+    """Free parameters less the rank of the equalities. As in lavaan, inequalities do not count."""
+    conditions, size = solved.problem.conditions, solved.problem.structure.size
+    if conditions is None or conditions.inequality.all() or not solved.outcome.converged:
+        return size
+    return null_space(solved.held[~conditions.inequality[solved.binding]]).shape[1]
+
+
+def degrees_of_freedom(solved: Solved) -> int:
+    copied = sum(row.role is Role.SAMPLE for row in solved.table.rows)
+    return sum(d.count for d in solved.discrepancies) - copied - count_parameters(solved)
+
+
+def model_test(sensitivity: Sensitivity, inference: Inference) -> ChiSquare:
+    solved = sensitivity.solved
+    df = degrees_of_freedom(solved)
+    values = zip(solved.discrepancies, sensitivity.fisher)
+    by_group = tuple(d.group.size * at.value if at.value > 1e-11 else 0.0 for d, at in values)
+    statistic, scaled = sum(by_group), None
+    if inference.test.startswith("yuan"):
+        scaled = mean_scaled(statistic, df, sum(likelihood_traces(sensitivity) * [1, -1]))
+    elif inference.test == "satorra.bentler":
+        scaled = mean_scaled(statistic, df, first_trace(sensitivity))
+    elif inference.test in SECOND_ORDER:
+        traces = first_trace(sensitivity), second_trace(sensitivity)
+        scaled = second_order(statistic, df, *traces, shifted=inference.test == "scaled.shifted")
+    return ChiSquare(statistic, df, by_group, scaled, inference.efficient)
+
+
+def mean_scaled(statistic: float, df: int, trace: float) -> Scaled:
+    """The statistic with the mean of a χ² variable (Satorra and Bentler 1994)."""
+    if df <= 0:
+        return Scaled(statistic, df, math.nan, 0.0, 0.0)
+    factor = trace / df if trace > 0 else math.nan
+    return Scaled(statistic / factor, df, factor, 0.0, trace)
+
+
+def second_order(statistic: float, df: int, trace: float, square: float, shifted: bool) -> Scaled:
+    """With its mean and variance: by a shift (Asparouhov and Muthén 2010), or by changing df."""
+    if df <= 0 or not square > 0:
+        return mean_scaled(statistic, df, math.nan)
+    if not shifted:
+        return Scaled(statistic * trace / square, trace**2 / square, square / trace, 0.0, trace)
+    factor = math.sqrt(square / df)
+    shift = df - trace / factor
+    return Scaled(statistic / factor + shift, df, factor, shift, trace)
+
+
+def likelihood_traces(sensitivity: Sensitivity) -> np.ndarray:
+    """tr(A⁻¹B) of the saturated model and of this one (Asparouhov and Muthén 2005)."""
+    solved = sensitivity.solved
+    levels = solved.problem.structure.levels
+    saturated = sum(d.saturated_trace(levels(g)) for g, d in enumerate(solved.discrepancies))
+    return np.array([saturated, (sensitivity.bread.matrix * dense(sensitivity.first_order)).sum()])
+
+
+def first_trace(sensitivity: Sensitivity) -> float:
+    """tr(UΓ), where U = W − WΔ(Δ'WΔ)⁻¹Δ'W is what of the weights the model leaves."""
+    whole = sum(float(np.vdot(root, root)) for _, root in sensitivity.whitened)
+    meat = dense(sensitivity.average([s.T @ s for s in sensitivity.projected]))
+    return whole - float((sensitivity.expected.matrix * meat).sum())
+
+
+def second_trace(sensitivity: Sensitivity) -> float:
+    """tr(UΓUΓ), from matrices no larger than the rows or the statistics, whichever are fewer."""
+    whole, crossed = 0.0, []
+    for (_, root), projected in zip(sensitivity.whitened, sensitivity.projected):
+        gram = root @ root.T if len(root) < root.shape[1] else root.T @ root
+        whole += float(np.vdot(gram, gram))
+        if len(root) < root.shape[1]:
+            crossed.append(projected.T @ gram @ projected)
+        else:
+            back = root.T @ projected
+            crossed.append(back.T @ back)
+    inverse = sensitivity.expected.matrix
+    fitted = inverse @ dense(sensitivity.average([s.T @ s for s in sensitivity.projected]))
+    cross = (inverse * dense(sensitivity.average(crossed))).sum()
+    return whole - 2 * float(cross) + float((fitted * fitted.T).sum())

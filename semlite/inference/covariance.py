@@ -1,0 +1,157 @@
+"""The sampling covariance of the estimates: from the information, or as a sandwich."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from semlite.estimators.base import Whitened
+from semlite.estimators.fitting import Solved
+from semlite.inference.estimates import delta_method
+from semlite.inference.information import Inverse, invert
+from semlite.model.structure import Slopes
+from semlite.runtime import Array
+from semlite.solve.linear import Symmetric, block_sum, blocks_of, dense
+from semlite.solve.newton import Point
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How standard errors and the test are computed, in lavaan's words."""
+
+    se: str = "standard"
+    information: str = "expected"
+    test: str = "standard"
+    likelihood: bool = True  # False for least squares
+    efficient: bool = True  # whether size·F is itself a χ² statistic
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """How a solution answers to its data. Each part is computed when first needed.
+
+    Everything is for one observation, in the coordinates z.
+    """
+
+    solved: Solved
+    information: str = "expected"
+
+    @cached_property
+    def fisher(self) -> list[Point]:
+        """Each group's F, its gradient and its expected Hessian, in the group's own cells."""
+        structure, z = self.solved.problem.structure, self.solved.outcome.x
+        return [
+            Point(*discrepancy.fisher(structure.levels(g), structure.chains[g].cells(z)))
+            for g, discrepancy in enumerate(self.solved.discrepancies)
+        ]
+
+    @cached_property
+    def expected(self) -> Inverse:
+        """Identification is judged here: only the expected information is exactly singular."""
+        chains = self.solved.problem.structure.chains
+        blocks = [chain.pull_both(dense(at.hessian)) / 2 for chain, at in zip(chains, self.fisher)]
+        return invert(self.average(blocks), self.solved.held)
+
+    @cached_property
+    def bread(self) -> Inverse:
+        """The inverse of the information that was asked for, where the model is identified."""
+        if self.information == "expected":
+            return self.expected
+        if self.information == "first.order":
+            information = self.first_order
+        else:
+            halves = [(i, block / 2) for i, block in blocks_of(self.solved.outcome.point.hessian)]
+            information = block_sum(halves, len(self.solved.outcome.x))
+        _, flat, scales = self.expected
+        inverse = invert(information, np.vstack([self.solved.held, flat.T * scales**2]))
+        return Inverse(inverse.matrix, np.hstack([flat, inverse.flat]), scales)
+
+    @cached_property
+    def score_products(self) -> list[Array]:
+        """For each group, the mean outer product of the scores."""
+        structure, z = self.solved.problem.structure, self.solved.outcome.x
+        products = []
+        for g, (discrepancy, chain) in enumerate(zip(self.solved.discrepancies, structure.chains)):
+            scores = discrepancy.scores(structure.levels(g), chain.cells(z))
+            products.append(chain.pull_both(scores.T @ scores) / discrepancy.group.nobs)
+        return products
+
+    @property
+    def first_order(self) -> Symmetric:
+        return self.average(self.score_products)
+
+    @cached_property
+    def whitened(self) -> list[Whitened]:
+        """For each group, with the Jacobian in the group's own coordinates."""
+        chains, solved = self.solved.problem.structure.chains, self.solved
+        found = []
+        for g, (discrepancy, chain) in enumerate(zip(solved.discrepancies, chains)):
+            z, starts = solved.outcome.x, solved.problem.structure.levels(g)
+            jacobian, root = discrepancy.whitened(starts, chain.cells(z))
+            found.append(Whitened(chain.pull(jacobian), root))
+        return found
+
+    @cached_property
+    def projected(self) -> list[Array]:
+        """For each group RD, whose cross product is Δ'WΓWΔ."""
+        return [root @ jacobian for jacobian, root in self.whitened]
+
+    @property
+    def shares(self) -> list[float]:
+        return [d.group.size / self.solved.problem.size for d in self.solved.discrepancies]
+
+    def average(self, matrices: Sequence[Array]) -> Symmetric:
+        """The groups' matrices, each in its own coordinates, weighted by the groups' sizes."""
+        structure = self.solved.problem.structure
+        parts = zip(structure.chains, self.shares, matrices)
+        return block_sum([(c.columns, share * m) for c, share, m in parts], structure.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    matrix: Array  # of z
+    inverse: Inverse  # which knows the directions that are not identified
+    size: float
+
+    def among(self, columns: Array) -> Array:
+        whole = len(columns) == len(self.matrix)
+        return self.matrix if whole else self.matrix[columns[:, None], columns]
+
+    def unidentified(self, slopes: Slopes) -> Array:
+        _, flat, scales = self.inverse
+        local = Inverse(self.matrix, flat[slopes.columns], scales[slopes.columns])
+        return local.unidentified(slopes.matrix)
+
+    def standard_errors(self, slopes: Slopes) -> Array:
+        """NaN for what is not identified, and 0 for what the constraints hold still."""
+        columns, jacobian = slopes
+        se = delta_method(jacobian, self.among(columns))
+        if_alone = jacobian**2 @ self.inverse.scales[columns] ** -2.0 / self.size
+        se[se**2 < 1e-13 * if_alone] = 0.0
+        if self.inverse.flat.size:
+            se[self.unidentified(slopes)] = np.nan
+        return np.where(jacobian.any(axis=1), se, 0.0)
+
+
+def covariance(sensitivity: Sensitivity, se: str) -> Covariance:
+    bread, size = sensitivity.bread, sensitivity.solved.problem.size
+    if se in ("standard", "bootstrap", "none"):
+        matrix = bread.matrix if se != "none" else np.full(bread.matrix.shape, np.nan)
+    else:
+        meat = dense(sensitivity.average(_meat(sensitivity, se)))
+        matrix = bread.matrix @ meat @ bread.matrix
+    return Covariance(matrix / size, bread, size)
+
+
+def no_covariance(solved: Solved) -> Covariance:
+    """For a fit that did not converge."""
+    q = len(solved.outcome.x)
+    unknown = np.full((q, q), np.nan)
+    return Covariance(unknown, Inverse(unknown, np.empty((q, 0)), np.ones(q)), solved.problem.size)
+
+
+def _meat(sensitivity: Sensitivity, se: str) -> list[Array]:
+    if se in ("robust.huber.white", "robust.cluster"):
+        return sensitivity.score_products
+    return [projected.T @ projected for projected in sensitivity.projected]

@@ -1,0 +1,50 @@
+"""From a parsed model to its parameter table."""
+
+from collections.abc import Mapping, Sequence
+
+from semlite.model.composites import with_composites
+from semlite.model.defaults import Defaults, block_rows
+from semlite.model.equalities import with_equalities
+from semlite.model.exploratory import with_exploratory
+from semlite.model.levels import with_levels
+from semlite.model.ordinal import with_ordinal
+from semlite.model.table import Block, ParameterTable
+from semlite.model.variables import classify, sections_by_group
+from semlite.syntax import Model
+from semlite.syntax.expressions import labels
+
+
+def build_table(
+    model: Model,
+    defaults: Defaults,
+    groups: Sequence[str] = ("",),
+    categories: Mapping[str, int] | None = None,
+) -> ParameterTable:
+    """The table for groups with these labels; `categories` counts those of ordinal variables."""
+    blocks: list[Block] = []
+    for group, sections in enumerate(sections_by_group(model, groups)):
+        levels = []
+        for level, section in enumerate(sections):
+            variables = classify(section.formulas, model.products, categories)
+            rows = block_rows(section.formulas, variables, defaults, group, len(groups))
+            block = Block(variables, tuple(rows), group, level)
+            for rule in (with_ordinal, with_exploratory, with_composites):
+                block = rule(block, defaults)
+            levels.append(block)
+        blocks += with_levels(levels, defaults)
+    table = ParameterTable(tuple(blocks), (), model.constraints, model.definitions)
+    _check_position_labels(table)
+    return with_equalities(table, defaults)
+
+
+def _check_position_labels(table: ParameterTable) -> None:
+    """The parser knows every label but ".p1.", ".p2.", …, which depend on the table."""
+    uses = [(d.expression, d.position) for d in table.definitions]
+    uses += [(side, c.position) for c in table.constraints for side in (c.lhs, c.rhs)]
+    defined = {definition.name for definition in table.definitions}
+    for expression, position in uses:
+        for label in sorted(labels(expression) - defined):
+            if label not in table.labelled:
+                raise position.error(
+                    f'"{label}" names no parameter: the model has {len(table.rows)}.'
+                )

@@ -1,0 +1,149 @@
+"""Equalities that the model implies without "==": labels, equal(), group_equal, effect coding."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from semlite.errors import ModelError, OptionError, listed, suggestion
+from semlite.model.defaults import Defaults
+from semlite.model.table import Parameter, ParameterTable, Role, Variables, position_label
+from semlite.syntax import parse_constraints
+
+KINDS = (
+    "loadings",
+    "composite.weights",
+    "intercepts",
+    "means",
+    "thresholds",
+    "regressions",
+    "residuals",
+    "residual.covariances",
+    "lv.variances",
+    "lv.covariances",
+)
+_BY_OPERATOR = {"=~": "loadings", "<~": "composite.weights", "|": "thresholds", "~": "regressions"}
+
+
+def with_equalities(table: ParameterTable, defaults: Defaults) -> ParameterTable:
+    """Label the rows that are to be equal, and tie them. A fixed one fixes the others."""
+    rows = list(table.rows)
+    _label_equal_targets(table, rows)
+    for members in _equal_across_groups(table, defaults):
+        if any(rows[i].free for i in members) and not any(rows[i].label for i in members):
+            for i in members:
+                rows[i] = rows[i]._replace(label=position_label(members[0]))
+    sharing: dict[str, list[int]] = {}
+    for i, row in enumerate(rows):
+        if row.label:
+            sharing.setdefault(row.label, []).append(i)
+    ties = []
+    for label, members in sharing.items():
+        free = [i for i in members if rows[i].free]
+        fixed = {rows[i].value for i in members if rows[i].role is Role.FIXED}
+        if len(fixed) > 1:
+            raise ModelError(
+                f'{listed(table.names[i] for i in members)} are to be equal ("{label}") but are '
+                f"fixed at different values, {listed(sorted(fixed))}. Change a label or a value."
+            )
+        if fixed:
+            for i in free:
+                rows[i] = rows[i].fixed_at(min(fixed))
+        else:
+            ties += [(free[0], other) for other in free[1:]]
+    table = replace(with_rows(table, rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
+    return _with_effect_coding(table, defaults) if defaults.effect_coding else table
+
+
+def with_rows(table: ParameterTable, rows: list[Parameter]) -> ParameterTable:
+    pairs = zip(table.blocks, table.spans)
+    return replace(table, blocks=tuple(replace(b, rows=tuple(rows[span])) for b, span in pairs))
+
+
+def _label_equal_targets(table: ParameterTable, rows: list[Parameter]) -> None:
+    wanted = [i for i, row in enumerate(rows) if row.equal]
+    if not wanted:
+        return
+    names = {_spelled(row, name): i for i, (row, name) in enumerate(zip(rows, table.names))}
+    known = names | {name: i for i, name in enumerate(table.names)} | table.labelled
+    for i in wanted:
+        if (target := known.get(rows[i].equal)) is None:
+            raise ModelError(
+                f'equal("{rows[i].equal}") on {table.names[i]} names no parameter of the model.'
+                + suggestion(rows[i].equal, table.names)
+            )
+        label, old = rows[target].label or rows[i].label or table.names[target], rows[i].label
+        for j, row in enumerate(rows):
+            if j in (i, target) or (old and row.label == old):
+                rows[j] = row._replace(label=label)
+
+
+def _spelled(row: Parameter, name: str) -> str:
+    """A covariance's name with its variables the other way round."""
+    return row.rhs + "~~" + row.lhs + name[len(row.name) :] if row.op == "~~" else name
+
+
+def _kind(row: Parameter, variables: Variables) -> str | None:
+    """The value of `group_equal` that governs the row."""
+    if row.op in _BY_OPERATOR:
+        return _BY_OPERATOR[row.op]
+    latent = row.lhs in variables.latent
+    if row.lhs in variables.exogenous or row.role in (Role.SAMPLE, Role.DERIVED):
+        return None
+    if row.op == "~1":
+        return "means" if latent else "intercepts"
+    if row.op != "~~" or latent != (row.rhs in variables.latent):
+        return None
+    if row.lhs == row.rhs:
+        return "lv.variances" if latent else "residuals"
+    return "lv.covariances" if latent else "residual.covariances"
+
+
+def _equal_across_groups(table: ParameterTable, defaults: Defaults) -> Iterator[list[int]]:
+    if not defaults.group_equal:
+        return
+    sets: dict[tuple[int, str], list[int]] = {}
+    released = set()
+    for block, span in zip(table.blocks, table.spans):
+        for i, row in enumerate(block.rows, span.start):
+            spellings = {name.replace(" ", "") for name in (row.name, _spelled(row, row.name))}
+            if named := spellings & defaults.group_partial:
+                released |= named
+            elif _kind(row, block.variables) in defaults.group_equal:
+                sets.setdefault((block.level, min(spellings)), []).append(i)
+    for name in sorted(defaults.group_partial - released):
+        raise OptionError(
+            f'group_partial names "{name}", which is no parameter of the model.'
+            + suggestion(name, (row.name for row in table.rows))
+        )
+    yield from (members for members in sets.values() if len(members) > 1)
+
+
+def _with_effect_coding(table: ParameterTable, defaults: Defaults) -> ParameterTable:
+    """Each factor's loadings average 1, and its indicators' intercepts sum to 0 (Little 2006)."""
+    rows, lines = list(table.rows), []
+    for block, span in zip(table.blocks, table.spans):
+        own = list(enumerate(block.rows, span.start))
+        intercept = {row.lhs: i for i, row in own if row.op == "~1"}
+        freed = set()
+        for factor in block.variables.latent:
+            loadings = [i for i, row in own if row.op == "=~" and row.lhs == factor]
+            sums = {"loadings": (loadings, len(loadings))} if loadings else {}
+            if intercept and loadings:
+                sums["intercepts"] = [intercept[rows[i].rhs] for i in loadings], 0
+            for kind, (members, total) in sums.items():
+                if kind not in defaults.effect_coding or any(rows[i].stated for i in members):
+                    continue  # the user's own fixed values set this scale or origin
+                if kind == "intercepts":
+                    freed.add(intercept[factor])
+                if block.group == 0 or kind not in defaults.group_equal:
+                    lines.append(f"{'+'.join(map(position_label, members))} == {total}")
+        for i in freed:
+            if not rows[i].user:
+                rows[i] = Parameter(*rows[i].key, label=rows[i].label)
+    table = with_rows(table, rows)
+    if "means" in defaults.group_equal:
+        means = [members for members in _equal_across_groups(table, defaults)]
+        tied = {other for _, other in table.ties}
+        extra = [(m[0], i) for m in means for i in m[1:] if rows[i].free and i not in tied]
+        table = replace(table, ties=table.ties + tuple(t for t in extra if not rows[t[1]].label))
+    added = parse_constraints("\n".join(lines), table.labelled) if lines else ()
+    return replace(table, constraints=table.constraints + added)

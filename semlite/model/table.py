@@ -1,0 +1,148 @@
+"""The parameter table: one row for each parameter, in blocks by group and level."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+from semlite.syntax import Constraint, Definition
+
+
+class Role(Enum):
+    """Where a parameter's value comes from."""
+
+    FREE = "estimated"
+    FIXED = "given by the model"
+    SAMPLE = "copied from the sample, as the moments of fixed predictors are"
+    DERIVED = "a function of other parameters, filled in after the fit"
+
+
+class Parameter(NamedTuple):
+    lhs: str
+    op: str
+    rhs: str
+    role: Role = Role.FREE
+    value: float = math.nan  # the fixed value, or a given start
+    label: str = ""
+    user: bool = False  # written in the model text
+    stated: bool = False  # and there fixed or freed in so many words, which no default overrides
+    lower: float = -math.inf
+    upper: float = math.inf
+    equal: str = ""
+    efa: str = ""
+
+    @property
+    def free(self) -> bool:
+        return self.role is Role.FREE
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.lhs, self.op, self.rhs
+
+    @property
+    def name(self) -> str:
+        return self.lhs + self.op + self.rhs
+
+    def fixed_at(self, value: float) -> "Parameter":
+        return self._replace(role=Role.FIXED, value=value)
+
+
+@dataclass(frozen=True)
+class Variables:
+    """The variables of one block, by the part that they play, in lavaan's order."""
+
+    observed: tuple[str, ...]
+    latent: tuple[str, ...]
+    exogenous: tuple[str, ...]  # observed predictors of which the model says nothing else
+    indicators: frozenset[str]
+    outcomes: frozenset[str]  # on the left of "~"
+    predictors: frozenset[str]  # on the right of "~"
+    categories: Mapping[str, int] = field(default_factory=dict)  # of each ordinal variable
+
+    @property
+    def dependent(self) -> frozenset[str]:
+        return self.indicators | self.outcomes
+
+
+@dataclass(frozen=True)
+class Block:
+    """The parameters of one level of one group. Both count from 0."""
+
+    variables: Variables
+    rows: tuple[Parameter, ...]
+    group: int = 0
+    level: int = 0
+
+
+@dataclass(frozen=True)
+class ParameterTable:
+    """Blocks in order of group, then level. A row is known by its position among all rows."""
+
+    blocks: tuple[Block, ...]
+    ties: tuple[tuple[int, int], ...] = ()  # (first, other): two free rows that are equal
+    constraints: tuple[Constraint, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+
+    @cached_property
+    def rows(self) -> tuple[Parameter, ...]:
+        return tuple(row for block in self.blocks for row in block.rows)
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Where each block's rows lie among all rows."""
+        ends = list(accumulate(len(block.rows) for block in self.blocks))
+        return tuple(map(slice, [0, *ends], ends))
+
+    @property
+    def ngroups(self) -> int:
+        return self.blocks[-1].group + 1
+
+    @property
+    def nlevels(self) -> int:
+        return self.blocks[-1].level + 1
+
+    @cached_property
+    def has_means(self) -> bool:
+        return any(row.op == "~1" for row in self.blocks[0].rows)
+
+    @cached_property
+    def labelled(self) -> dict[str, int]:
+        """The row that each label names. Every row also answers to lavaan's ".p1.", ".p2.", …"""
+        rows = list(enumerate(self.rows))
+        by_label = {row.label: i for i, row in reversed(rows) if row.label}
+        return {position_label(i): i for i, _ in rows} | by_label
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """A distinct name for each row, as lavaan writes them: "f=~x2", "f=~x2.g2", "y~x.l2"."""
+        return tuple(row.name + _suffix(block) for block in self.blocks for row in block.rows)
+
+    def levels_of(self, group: int) -> range:
+        """The positions of a group's blocks."""
+        return range(group * self.nlevels, (group + 1) * self.nlevels)
+
+    def keys(self) -> dict[str, list[Any]]:
+        """The columns that name each row, and then each defined parameter, in a results table."""
+        defined = self.definitions
+        keys: dict[str, list[Any]] = {
+            "lhs": [row.lhs for row in self.rows] + [d.name for d in defined],
+            "op": [row.op for row in self.rows] + [":="] * len(defined),
+            "rhs": [row.rhs for row in self.rows] + [d.text for d in defined],
+        }
+        for axis, count in (("group", self.ngroups), ("level", self.nlevels)):
+            if count > 1:
+                numbers = [getattr(block, axis) + 1 for block in self.blocks for _ in block.rows]
+                keys[axis] = numbers + [0] * len(defined)
+        return keys | {"label": [row.label for row in self.rows] + [d.name for d in defined]}
+
+
+def position_label(position: int) -> str:
+    return f".p{position + 1}."
+
+
+def _suffix(block: Block) -> str:
+    group = f".g{block.group + 1}" if block.group else ""
+    return group + (f".l{block.level + 1}" if block.level else "")

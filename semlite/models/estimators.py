@@ -1,0 +1,157 @@
+"""Which estimator and which inference the options ask for. Nothing below asks for their names."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from semlite.errors import OptionError
+from semlite.estimators.base import Maker
+from semlite.estimators.fitting import Solved
+from semlite.estimators.ml import MaximumLikelihood
+from semlite.inference.analysis import Analysis
+from semlite.inference.covariance import Inference
+from semlite.stats.fit_measures import ml_measures
+from semlite.stats.indices import Measures
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A discrepancy, and those statistics that depend on the kind of data."""
+
+    name: str  # as the summary prints it
+    discrepancy: Maker
+    measures: Callable[[Analysis], Measures]
+    finish: tuple[Callable[[Solved], Solved], ...] = ()  # steps between the fit and the inference
+
+
+class Kind(NamedTuple):
+    """What the model and the data are like."""
+
+    ordinal: bool
+    two_level: bool
+
+
+# estimator= is shorthand for a discrepancy, standard errors and a test.
+_SUFFIXES = {"M": "satorra.bentler", "MV": "scaled.shifted", "MVS": "mean.var.adjusted"}
+_SHORTHAND = {
+    **{name: (name, None, None) for name in ("ML", "GLS", "WLS", "DWLS", "ULS")},
+    "MLF": ("ML", None, None),
+    "MLR": ("ML", "robust.huber.white", "yuan.bentler.mplus"),
+    **{
+        stem + suffix: (name, "robust.sem", test)
+        for stem, name in (("ML", "ML"), ("WLS", "DWLS"), ("ULS", "ULS"))
+        for suffix, test in _SUFFIXES.items()
+    },
+}
+
+
+def discrepancy_name(options: Mapping[str, Any], kind: Kind) -> str:
+    return _SHORTHAND[_asked(options, kind)][0]
+
+
+def _asked(options: Mapping[str, Any], kind: Kind) -> str:
+    return options.get("estimator", "WLSMV" if kind.ordinal else "ML")
+
+
+def choose_estimator(options: Mapping[str, Any], kind: Kind) -> Estimator:
+    name, missing = discrepancy_name(options, kind), options.get("missing", "listwise")
+    _refuse_mismatches(options, kind, name, missing)
+    return Estimator(name, MaximumLikelihood, ml_measures)
+
+
+def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missing: str) -> None:
+    fiml = missing in ("ml", "ml.x")
+    refusals = [
+        (
+            kind.ordinal and fiml,
+            f'missing="{missing}" needs continuous data. With ordered variables use "pairwise".',
+        ),
+        (
+            kind.ordinal and name in ("ML", "GLS"),
+            f"estimator={_asked(options, kind)!r} needs continuous data. With ordered variables "
+            'use "WLSMV"; to treat them as continuous, pass numeric columns and no ordered=.',
+        ),
+        (kind.ordinal and kind.two_level, "Two-level models need continuous data."),
+        (
+            missing == "pairwise" and not kind.ordinal,
+            'missing="pairwise" is for ordered variables. For continuous ones use missing="ml".',
+        ),
+        (fiml and name != "ML", f'missing="{missing}" needs estimator="ML", "MLR" or "MLF".'),
+        (kind.two_level and name != "ML", 'Two-level models need estimator="ML", "MLR" or "MLF".'),
+        ("aux" in options and not fiml, 'aux= needs missing="ml".'),
+        ("aux" in options and kind.two_level, "aux= is not available for two-level models."),
+        (
+            kind.two_level and "sampling_weights" in options,
+            "sampling_weights= is not available for two-level models.",
+        ),
+        (
+            "likelihood" in options and name != "ML",
+            f"likelihood= applies to maximum likelihood, not to {name}.",
+        ),
+        (
+            options.get("likelihood") == "wishart" and (fiml or kind.two_level),
+            'likelihood="wishart" needs complete data at one level.',
+        ),
+        (
+            not kind.ordinal and "parameterization" in options,
+            "parameterization= applies to ordered variables, and the model has none. "
+            "Name them in ordered=.",
+        ),
+        (
+            name != "ML" and "cluster" in options,
+            f'cluster= is not available with {name}. Use estimator="MLR" or "MLM".',
+        ),
+    ]
+    for applies, message in refusals:
+        if applies:
+            raise OptionError(message)
+
+
+def choose_inference(options: Mapping[str, Any], kind: Kind) -> Inference:
+    asked = _asked(options, kind)
+    name, se, test = _SHORTHAND[asked]
+    casewise_only = options.get("missing") in ("ml", "ml.x") or kind.two_level
+    clustered = "cluster" in options and not kind.two_level
+    surveyed = clustered or "sampling_weights" in options
+    if name == "ML" and surveyed and not se:
+        se, test = _SHORTHAND["MLR"][1:]
+    elif name in ("DWLS", "ULS") and not se:
+        normal = not (kind.ordinal or surveyed)
+        se = "robust.sem.nt" if normal else "robust.sem"
+        test = None if kind.ordinal else f"browne.residual.{'nt' if normal else 'adf'}"
+    elif name == "GLS" and surveyed:
+        se = "robust.sem"
+    if options.get("se") == "robust":
+        se = se if se == "robust.huber.white" else "robust.sem"
+        se = "robust.huber.white" if casewise_only else se
+    else:
+        se = options.get("se", se or "standard")
+    test = options.get("test", test or "standard")
+    observed = casewise_only or se == "robust.huber.white" or asked == "MLR"
+    information = "first.order" if asked == "MLF" else "observed" if observed else "expected"
+    if asked == "MLF" and options.get("information", information) != information:
+        raise OptionError('estimator="MLF" means information="first.order". Leave one out.')
+    information = options.get("information", information)
+
+    by_scores = se == "robust.huber.white" or "yuan" in test or information == "first.order"
+    by_moments = se.startswith("robust.sem") or test in _SUFFIXES.values() or "browne" in test
+    if by_scores and name != "ML":
+        raise OptionError(
+            'se="robust.huber.white", test="yuan.bentler.mplus" and information="first.order" '
+            f'need a likelihood, which {name} has not. Use se="robust.sem" or estimator="MLR".'
+        )
+    if by_moments and casewise_only:
+        raise OptionError(
+            f'se="{se}" with test="{test}" needs complete data at one level. Use estimator="MLR".'
+        )
+    if "sample_cov" in options and (by_scores or name in ("WLS", "DWLS") or by_moments):
+        if not (name == "ULS" and se.endswith(".nt") and test.endswith(".nt")):
+            raise OptionError(
+                f'{asked} with se="{se}", test="{test}" and information="{information}" needs '
+                "the rows of the data. Pass data=, not sample_cov=."
+            )
+    if clustered:
+        se = {"robust.huber.white": "robust.cluster", "robust.sem": "robust.cluster.sem"}.get(
+            se, se
+        )
+    return Inference(se, information, test, name == "ML", name not in ("DWLS", "ULS"))

@@ -1,0 +1,238 @@
+"""From the user's model text, data and options to a table, a sample and the method to fit them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import pandas as pd
+
+from semlite.data.frame import Columns, as_frame, column_names, read_columns
+from semlite.data.given import group_labels
+from semlite.data.sample import Design, Sample, read_grouping, sample_of_moments, sample_of_rows
+from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
+from semlite.inference.covariance import Inference
+from semlite.model.build import build_table
+from semlite.model.defaults import Defaults
+from semlite.model.equalities import KINDS
+from semlite.model.table import ParameterTable, Role
+from semlite.model.variables import classify, with_dummies
+from semlite.models.estimators import (
+    Estimator,
+    Kind,
+    choose_estimator,
+    choose_inference,
+    discrepancy_name,
+)
+from semlite.syntax import Model
+
+_AUTO = ("fix_first", "fix_single", "var", "cov_lv_x", "cov_y", "th", "delta", "efa")
+DEFAULTS = {
+    "cfa": Defaults(),
+    "sem": Defaults(),
+    "growth": Defaults(meanstructure=True, int_ov_free=False, int_lv_free=True),
+    "lavaan": Defaults(int_ov_free=False, **{f"auto_{name}": False for name in _AUTO}),  # type: ignore
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """What the user asked for, with the options in one spelling and without any data."""
+
+    function: str
+    model: Model  # as written
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    call: Call
+    table: ParameterTable
+    sample: Sample
+    estimator: Estimator
+    inference: Inference
+
+
+def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) -> Prepared:
+    """`options` have been through `checked`."""
+    _refuse_idle_options(model, data, options)
+    build = _from_moments if data is None else _from_rows
+    table, sample, kind = build(DEFAULTS[function], model, data, options)
+    settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
+    estimator, inference = choose_estimator(options, kind), choose_inference(options, kind)
+    return Prepared(Call(function, model, settings), table, sample, estimator, inference)
+
+
+def _refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) -> None:
+    """An option is obeyed or refused."""
+    given = {name for name, value in options.items() if not _is_off(value)}
+    if (data is None) == ("sample_cov" not in options):
+        raise OptionError("Pass either data, or sample_cov with sample_nobs, but not both.")
+    grouped = "group" in given or (data is None and len(group_labels(options["sample_cov"])) > 1)
+    drawn = options.get("se") == "bootstrap" or options.get("test") == "bollen.stine"
+    exploratory = any(f.efa for section in model.sections for f in section.formulas)
+    needs = [
+        ("sample_mean sample_nobs sample_cov_rescale", data is None, "sample_cov="),
+        ("group cluster sampling_weights ordered aux", data is not None, "data="),
+        ("group_equal", grouped, "several groups: name their column in group="),
+        ("group_label", "group" in given, "group="),
+        ("group_partial", "group_equal" in given, "group_equal="),
+        ("bootstrap seed n_jobs", drawn, 'se="bootstrap" or test="bollen.stine"'),
+        ("rotation rotation_args", exploratory, "an efa() block in the model"),
+        ("effect_coding", "std_lv" not in given, "std_lv=False, as each sets the factors' scale"),
+    ]
+    for names, met, what in needs:
+        for name in given.intersection(names.split()) if not met else ():
+            raise OptionError(f"{name}= needs {what}.")
+    if data is None and (drawn or options.get("missing", "listwise") != "listwise"):
+        raise OptionError("missing= and the bootstrap need data=, not sample_cov=.")
+    if _is_two_level(model) and "cluster" not in options:
+        raise OptionError("A model with level: blocks needs cluster=, the column of the clusters.")
+
+
+def _is_off(value: Any) -> bool:
+    return value is False or (isinstance(value, tuple | frozenset) and not value)
+
+
+def _is_two_level(model: Model) -> bool:
+    return any(section.level is not None for section in model.sections)
+
+
+def shape(
+    defaults: Defaults, model: Model, options: Mapping[str, Any], ngroups: int, ordinal: bool
+) -> Defaults:
+    """The options that shape the table, with the mean structure settled."""
+    chosen = {f.name: options[f.name] for f in fields(Defaults) if f.name in options}
+    if isinstance(coding := chosen.get("effect_coding"), bool):
+        chosen["effect_coding"] = frozenset(("loadings", "intercepts") if coding else ())
+    if "all" in chosen.get("group_equal", ()):
+        chosen["group_equal"] = frozenset(KINDS)
+    chosen["group_partial"] = frozenset("".join(n.split()) for n in chosen.get("group_partial", ()))
+    reasons = {
+        "the model has intercepts": any(f.op == "~1" for s in model.sections for f in s.formulas),
+        "missing data are modelled": options.get("missing") in ("ml", "ml.x"),
+        "variables are ordered": ordinal,
+        "there are two levels": _is_two_level(model),
+        "sample_mean= is given": "sample_mean" in options,
+        "group_equal= names them": bool(
+            {"intercepts", "means"} & {*options.get("group_equal", ())}
+        ),
+        "effect_coding= names them": coding is not True and "intercepts" in (coding or ()),
+        "a growth model is about them": defaults.meanstructure,
+    }
+    needed = [reason for reason, holds in reasons.items() if holds]
+    if needed and options.get("meanstructure") is False:
+        raise OptionError(f"meanstructure=False cannot hold: the means are needed, as {needed[0]}.")
+    usual = (ngroups > 1 and "sample_cov" not in options) or "cluster" in options
+    chosen["meanstructure"] = options.get("meanstructure", bool(needed) or usual)
+    if chosen["meanstructure"] and "sample_cov" in options and "sample_mean" not in options:
+        raise OptionError("The model has a mean structure, so sample_cov= needs sample_mean=.")
+    for name in ("int_ov_free", "int_lv_free"):
+        if options.get(name, getattr(defaults, name)) != getattr(defaults, name):
+            if not chosen["meanstructure"]:
+                raise OptionError(f"{name}= needs a mean structure: pass meanstructure=True.")
+    return replace(defaults, conditional_x=ordinal and chosen.get("fixed_x", True), **chosen)
+
+
+def _is_unbiased(options: Mapping[str, Any], kind: Kind) -> bool:
+    return options.get("likelihood") == "wishart" or discrepancy_name(options, kind) != "ML"
+
+
+def _from_moments(
+    defaults: Defaults, model: Model, _: None, options: Mapping[str, Any]
+) -> tuple[ParameterTable, Sample, Kind]:
+    if any(f.op in ("|", "~*~") for section in model.sections for f in section.formulas):
+        raise OptionError("Thresholds and scale factors need data=, not sample_cov=.")
+    labels, kind = group_labels(options["sample_cov"]), Kind(False, False)
+    table = build_table(model, shape(defaults, model, options, len(labels), False), labels)
+    unbiased = _is_unbiased(options, kind)
+    sample = sample_of_moments(
+        options["sample_cov"],
+        options.get("sample_mean"),
+        options.get("sample_nobs"),
+        lambda group: table.blocks[group].variables.observed,
+        options.get("sample_cov_rescale", not unbiased),
+        unbiased,
+    )
+    return table, sample, kind
+
+
+def _from_rows(
+    defaults: Defaults, model: Model, data: Any, options: Mapping[str, Any]
+) -> tuple[ParameterTable, Sample, Kind]:
+    frame = as_frame(data)
+    design = Design(*(options.get(field.name) for field in fields(Design)))
+    grouping = read_grouping(frame, design)
+    columns = _read_variables(frame, model, options, design)
+    kind = Kind(bool(columns.categories), _is_two_level(model))
+    table = build_table(
+        with_dummies(model, columns.expansions),
+        shape(defaults, model, options, len(grouping.labels), kind.ordinal),
+        grouping.labels,
+        {name: len(levels) for name, levels in columns.categories.items()},
+    )
+    variables = [_needed(table, group, options) for group in range(table.ngroups)]
+    sample = sample_of_rows(
+        frame, columns, grouping, design, variables, _is_unbiased(options, kind)
+    )
+    return table, sample, kind
+
+
+def _read_variables(
+    frame: pd.DataFrame, model: Model, options: Mapping[str, Any], design: Design
+) -> Columns:
+    roles = [classify(section.formulas, model.products) for section in model.sections]
+    names = list(dict.fromkeys(name for role in roles for name in role.observed))
+    if not names:
+        raise ModelError("The model has no observed variables.")
+    headers = column_names(frame)
+    _refuse_name_clashes(model, [n for role in roles for n in role.latent], names, headers, design)
+    modelled = {n for role in roles for n in role.observed if n not in role.exogenous}
+    predictors = [name for name in names if name not in modelled]
+    asked = options.get("ordered", ())
+    ordered = set(modelled if asked is True else asked or ())
+    for name in sorted(ordered - {*names, *headers}):
+        raise OptionError(f'ordered= names "{name}", which is no column.{suggestion(name, names)}')
+    if asked and not ordered & modelled:
+        raise OptionError(
+            "ordered= names no dependent variable of the model. Predictors need no declaration: "
+            "numbers are used as they are, and categories are dummy-coded."
+        )
+    ordered |= {f.lhs for s in model.sections for f in s.formulas if f.op == "|"}
+    for name in set(options.get("aux", ())).intersection(names):
+        raise OptionError(f"aux= names {name}, which is in the model. Leave it out of one.")
+    return read_columns(
+        frame,
+        names,
+        ordered=ordered & modelled,
+        predictors=predictors,
+        products=model.products,
+        listwise=options.get("missing", "listwise") == "listwise",
+    )
+
+
+def _refuse_name_clashes(
+    model: Model, latent: list[str], observed: list[str], headers: Sequence[str], design: Design
+) -> None:
+    if clashes := [name for name in dict.fromkeys(latent) if name in headers]:
+        raise ModelError(
+            f'{listed(clashes)} stands left of "=~" or "<~", so it is a latent variable, but the '
+            'data have a column of that name. Rename the factor, or use "~" for a regression.'
+        )
+    if design.group in observed:
+        raise DataError(
+            f"{design.group} sorts the rows into groups, so it is constant within each and cannot "
+            "be in the model too. Use it either as group= or as a predictor."
+        )
+
+
+def _needed(
+    table: ParameterTable, group: int, options: Mapping[str, Any]
+) -> tuple[tuple[str, ...], Sequence[str]]:
+    """A group's observed variables, and those without which one of its rows is dropped."""
+    blocks = [table.blocks[i] for i in table.levels_of(group)]
+    names = tuple(dict.fromkeys(name for block in blocks for name in block.variables.observed))
+    missing = options.get("missing", "listwise")
+    if missing in ("listwise", "ml.x"):
+        return names, names if missing == "listwise" else ()
+    copied = {row.lhs for block in blocks for row in block.rows if row.role is Role.SAMPLE}
+    return names, [n for block in blocks for n in block.variables.exogenous if n in copied]

@@ -1,0 +1,154 @@
+"""lavaan's fit measures, put together for a solved model."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from semlite.data.moments import Moments, correlations
+from semlite.inference.analysis import Analysis
+from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, likelihood_traces
+from semlite.model.layout import Layout
+from semlite.stats import indices
+from semlite.stats.baseline import baseline_test
+from semlite.stats.indices import Measures, Misfit, mean_corrected, ratio, suffixed
+
+
+def ml_measures(analysis: Analysis) -> Measures:
+    """For maximum likelihood on complete, continuous data."""
+    baseline, test = baseline_test(analysis), analysis.test
+    found = moment_measures(analysis, baseline) | likelihood_measures(analysis)
+    if test.scaled and baseline.scaled:
+        model = mean_corrected(test.statistic, test.df, test.scaled)
+        null = mean_corrected(baseline.statistic, baseline.df, baseline.scaled)
+        for_gfi = model._replace(statistic=reweighted_statistic(analysis))
+        found |= robust_measures(analysis, model, null, for_gfi)
+    return found
+
+
+def moment_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
+    """The tests, and all that compares implied with unrestricted moments."""
+    found = test_based_measures(analysis, baseline) | residual_measures(analysis)
+    misfit = Misfit(reweighted_statistic(analysis), analysis.test.df)
+    found |= indices.gfi_indices(misfit, analysis.solved.problem.size, count_variables(analysis))
+    n = analysis.solved.problem.size
+    found |= lisrel_measures(analysis, lisrel_gfi(analysis))
+    return found | {"ecvi": (found["chisq"] + 2 * analysis.npar) / n}
+
+
+def test_based_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
+    """What follows from the model's and the baseline model's tests, scaled ones included."""
+    test, n, ngroups = analysis.test, analysis.solved.problem.size, analysis.table.ngroups
+    found = {"npar": analysis.npar, "fmin": test.statistic / (2 * n)} | indices.test_measures(test)
+    found |= {f"baseline_{name}": value for name, value in indices.test_measures(baseline).items()}
+    model, null = Misfit(found["chisq"], test.df), Misfit(found["baseline_chisq"], baseline.df)
+    found |= indices.incremental_indices(model, null) | indices.rmsea_indices(model, n, ngroups)
+    found |= {"rmsea_ci_level": indices.LEVEL, "gfi_ci_level": indices.LEVEL}
+    found |= {"rmsea_close_h0": indices.CLOSE, "rmsea_notclose_h0": indices.NOT_CLOSE}
+    found |= indices.critical_sizes(model, n) | {"mfi": math.exp(-model.excess / (2 * n))}
+    if test.scaled and baseline.scaled:
+        model, null = Misfit(*test.scaled[:2]), Misfit(*baseline.scaled[:2])
+        found |= suffixed(indices.incremental_indices(model, null), "_scaled")
+        if analysis.inference.test not in SECOND_ORDER:
+            model = Misfit(test.statistic, test.scaled.trace)
+        found |= suffixed(indices.rmsea_indices(model, n, ngroups), "_scaled")
+    return found
+
+
+def robust_measures(analysis: Analysis, model: Misfit, null: Misfit, for_gfi: Misfit) -> Measures:
+    n, ngroups = analysis.solved.problem.size, analysis.table.ngroups
+    found = indices.noncentral_indices(model, null) | indices.rmsea_indices(model, n, ngroups)
+    return suffixed(found | indices.gfi_indices(for_gfi, n, count_variables(analysis)), "_robust")
+
+
+def likelihood_measures(analysis: Analysis) -> Measures:
+    discrepancies, npar = analysis.solved.discrepancies, analysis.npar
+    unrestricted = sum(discrepancy.loglik for discrepancy in discrepancies)
+    by_group = zip(discrepancies, analysis.test.by_group)
+    misfit = sum(statistic * d.group.nobs / d.group.size for d, statistic in by_group)
+    found = indices.likelihood_indices(
+        unrestricted - misfit / 2, unrestricted, npar, analysis.sample.nobs
+    )
+    if analysis.inference.test == "yuan.bentler.mplus":
+        saturated, fitted = likelihood_traces(analysis.sensitivity).tolist()
+        found["scaling_factor_h1"] = ratio(saturated, npar + analysis.test.df)
+        found["scaling_factor_h0"] = ratio(fitted, npar)
+    return found
+
+
+def count_variables(analysis: Analysis) -> int:
+    return len(analysis.sample.groups[0].names)
+
+
+def compared_moments(analysis: Analysis) -> list[tuple[Layout, Moments, Moments]]:
+    """Each block with its unrestricted and its implied moments, in standardized units."""
+    solved = analysis.solved
+    unrestricted = [level for d in solved.discrepancies for level in d.unrestricted]
+    return [
+        (layout, layout.standardize(moments), layout.observed_moments)
+        for layout, moments in zip(solved.layouts, unrestricted)
+    ]
+
+
+def averaged(analysis: Analysis, by_group: Sequence[Measures]) -> Measures:
+    shares = [group.nobs / analysis.sample.nobs for group in analysis.sample.groups]
+    return {name: sum(s * m[name] for s, m in zip(shares, by_group)) for name in by_group[0]}
+
+
+def residual_measures(analysis: Analysis) -> Measures:
+    return averaged(analysis, [_residual_sizes(*each) for each in compared_moments(analysis)])
+
+
+def _residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures:
+    """Root mean squares of the residuals, on lavaan's four scales, with and without the means."""
+    p, scale = layout.nobserved, layout.units.scale[: layout.nobserved]
+    sd, model_sd = np.sqrt(sample.cov.diagonal()), np.sqrt(model.cov.diagonal())
+    origin = layout.units.centre[:p] / scale
+    gap, mean_gap = sample.cov - model.cov, sample.mean - model.mean
+    bentler, bollen = gap / (sd[:, None] * sd), correlations(sample.cov) - correlations(model.cov)
+    mplus_means = (origin + sample.mean) / sd - (origin + model.mean) / model_sd
+    cells = p * (p + 1) // 2
+    kinds = {
+        "rmr": (gap * (scale[:, None] * scale), mean_gap * scale, cells),
+        "srmr_bentler": (bentler, mean_gap / sd, cells),
+        "crmr": (bollen, mean_gap / sd, cells - p),
+        "srmr_mplus": (bollen + np.diag(bentler.diagonal()), mplus_means, cells),
+    }
+    found = {}
+    for name, (cov, mean, count) in kinds.items():
+        squares = float(np.vdot(cov, cov) + cov.diagonal() @ cov.diagonal()) / 2
+        found[name] = found[f"{name}_nomean"] = math.sqrt(ratio(squares, count))
+        if layout.has_means:
+            found[name] = math.sqrt((squares + mean @ mean) / (count + p))
+    return found | {"srmr": found["srmr_bentler"]}
+
+
+def normal_distance(mean: np.ndarray, cov: np.ndarray, inverse: np.ndarray) -> float:
+    """The squared length of these moments under the normal-theory weights of a covariance."""
+    weighted = inverse @ cov
+    return float((weighted * weighted.T).sum() / 2 + mean @ inverse @ mean)
+
+
+def reweighted_statistic(analysis: Analysis) -> float:
+    """The residuals' distance under the implied covariance's weights (Browne 1974)."""
+    return sum(
+        group.size * normal_distance(s.mean - m.mean, s.cov - m.cov, np.linalg.inv(m.cov))
+        for group, (_, s, m) in zip(analysis.sample.groups, compared_moments(analysis))
+    )
+
+
+def lisrel_gfi(analysis: Analysis) -> float:
+    """The share of the moments' weighted squares that is fitted (Jöreskog and Sörbom 1981)."""
+    found = []
+    for layout, sample, model in compared_moments(analysis):
+        inverse, p = np.linalg.inv(model.cov), layout.nobserved
+        raw_mean = sample.mean + layout.units.centre[:p] / layout.units.scale[:p]
+        left = normal_distance(sample.mean - model.mean, sample.cov - model.cov, inverse)
+        found.append({"gfi": 1 - left / normal_distance(raw_mean, sample.cov, inverse)})
+    return averaged(analysis, found)["gfi"]
+
+
+def lisrel_measures(analysis: Analysis, gfi: float) -> Measures:
+    count, df = sum(d.count for d in analysis.solved.discrepancies), analysis.test.df
+    adjusted = 1 - count / df * (1 - gfi) if df > 0 else 1.0
+    return {"gfi_lisrel": gfi, "agfi_lisrel": adjusted, "pgfi": df / count * gfi}

@@ -1,0 +1,80 @@
+"""Tables of the estimates, raw and standardized, and their covariance matrix."""
+
+import numpy as np
+import pandas as pd
+
+from semlite.inference import intervals
+from semlite.inference.analysis import Analysis
+from semlite.inference.estimates import check_level, estimates_table
+from semlite.model.constraints import Functions, defined_values
+from semlite.model.structure import Slopes, slopes_of_rows
+from semlite.model.table import ParameterTable, Role
+from semlite.runtime import Array
+from semlite.stats.standardize import standardized, standardized_slopes
+
+
+def with_defined(table: ParameterTable, values: Array) -> Array:
+    return np.concatenate([values, defined_values(table, values)], axis=-1)
+
+
+def parameter_estimates(analysis: Analysis, standardize: bool, level: float) -> pd.DataFrame:
+    check_level(level)
+    table, solved = analysis.table, analysis.solved
+    est, limits = with_defined(table, solved.values), None
+    se = _standard_errors(analysis, solved.values, solved.slopes)
+    if analysis.draws is not None:
+        draws = with_defined(table, analysis.draws)
+        se = np.where(se > 0, intervals.standard_errors(draws), se)
+        lower, upper = np.where(se > 0, intervals.intervals(draws, level).T, est + se)
+        limits = lower, upper
+    kinds = {"std_lv": "std.lv", "std_all": "std.all"} if standardize else {}
+    extra = {name: with_defined(table, standardized(solved, kind)) for name, kind in kinds.items()}
+    return estimates_table(table.keys(), est, se, level, interval=limits, extra=extra)
+
+
+def standardized_solution(analysis: Analysis, kind: str, level: float) -> pd.DataFrame:
+    table, solved = analysis.table, analysis.solved
+    values = standardized(solved, kind)
+    slopes = tuple(standardized_slopes(*pair, kind) for pair in zip(solved.layouts, solved.slopes))
+    se = _standard_errors(analysis, values, slopes, hide_derived=False)
+    return estimates_table(table.keys(), with_defined(table, values), se, level, name="est_std")
+
+
+def _standard_errors(
+    analysis: Analysis, values: Array, slopes: tuple[Slopes, ...], hide_derived: bool = True
+) -> Array:
+    """Of the rows, whose values and derivatives these are, and then of the defined parameters."""
+    table, size = analysis.table, len(analysis.solved.outcome.x)
+    se = np.concatenate([analysis.covariance.standard_errors(block) for block in slopes])
+    if hide_derived:  # lavaan reports none for the remainders of ordinal variables
+        se[[row.role is Role.DERIVED and row.lhs in _ordinal(table) for row in table.rows]] = 0.0
+    if not table.definitions:
+        return se
+    functions = Functions(table, table.definitions)
+    jacobian = functions.at(values[functions.rows])[1]
+    jacobian = jacobian @ slopes_of_rows(table, slopes, functions.rows, size)
+    return np.append(se, analysis.covariance.standard_errors(Slopes(np.arange(size), jacobian)))
+
+
+def _ordinal(table: ParameterTable) -> set[str]:
+    return {name for block in table.blocks for name in block.variables.categories}
+
+
+def vcov(analysis: Analysis) -> pd.DataFrame:
+    """Of the free rows, named by their labels where the user gave them."""
+    table = analysis.table
+    rows = np.flatnonzero([row.free for row in table.rows])
+    slopes = analysis.solved.slopes_of(rows)
+    matrix = slopes @ analysis.covariance.matrix @ slopes.T
+    unknown = analysis.covariance.unidentified(Slopes(np.arange(slopes.shape[1]), slopes))
+    matrix[unknown] = matrix[:, unknown] = np.nan
+    names = distinct_names(table)
+    return pd.DataFrame(matrix, *[[names[i] for i in rows]] * 2)
+
+
+def distinct_names(table: ParameterTable) -> list[str]:
+    """Each row's label, if the user gave it and no earlier row has it; else its full name."""
+    return [
+        row.label if row.label[:1] not in ("", ".") and table.labelled[row.label] == i else name
+        for i, (row, name) in enumerate(zip(table.rows, table.names))
+    ]

@@ -1,0 +1,98 @@
+"""The solution in units of the variables' implied standard deviations."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from semlite.estimators.fitting import Solved
+from semlite.model.layout import Layout
+from semlite.model.ram import Ram, columns, matrices
+from semlite.model.structure import Slopes
+from semlite.runtime import Array
+
+
+class _Powers(NamedTuple):
+    """A standardized value is value · Π variance[i]^power, over two variances for each row.
+
+    The variances are those of all variables, then their residual variances, then a 1.
+    """
+
+    first: Array
+    first_power: Array
+    second: Array
+    second_power: Array
+
+
+def _powers(layout: Layout, kind: str) -> _Powers:
+    """`kind` is "std.lv" (latent variables only), "std.all", or "std.nox" (but for predictors)."""
+    (row, col, path, half), m, p = layout.cells, len(layout.units.scale), layout.nobserved
+    variables = layout.block.variables
+    scaled = np.arange(m) > p
+    if kind != "std.lv":
+        scaled[:p] = [kind == "std.all" or n not in variables.exogenous for n in variables.observed]
+    ops = np.array([parameter.op for parameter in layout.block.rows])
+    # A covariance becomes a correlation between residuals; a variance, a share of the whole.
+    offset = np.where((ops == "~~") & (row != col), m, 0)
+    first, second = (np.where(scaled[i], i + offset, 2 * m) for i in (row, col))
+    first_power = np.where(ops == "~*~", 0.5, -0.5)
+    return _Powers(first, first_power, second, np.where(path, 0.5, -0.5 * (half > 0)))
+
+
+def _variances(layout: Layout) -> Array:
+    """In standardized units, as `_Powers` orders them."""
+    residual = matrices(layout.x, layout.ram)[1].diagonal()
+    return np.concatenate([layout.all_moments.cov.diagonal(), residual, [1.0]])
+
+
+def multipliers(layout: Layout, kind: str = "std.all") -> Array:
+    """What each row's value is multiplied by. NaN where a variance that it needs is negative."""
+    (i, a, j, b), variances = _powers(layout, kind), _variances(layout)
+    m, squared = len(layout.units.scale), layout.units.scale**2
+    variances = variances * np.concatenate([squared, squared, [1.0]])
+    variances[m:] = np.abs(variances[m:])  # as lavaan does for the covariances of a Heywood case
+    variances = np.where(variances > 0, variances, np.nan)
+    return variances[i] ** a * variances[j] ** b
+
+
+def standardized_values(layout: Layout, kind: str = "std.all") -> Array:
+    """The block's rows. For other values of the rows, pass `layout.at(values)`."""
+    return np.where(layout.values == 0, 0.0, layout.values * multipliers(layout, kind))
+
+
+def standardized(solved: Solved, kind: str = "std.all") -> Array:
+    return np.concatenate([standardized_values(layout, kind) for layout in solved.layouts])
+
+
+def standardized_slopes(layout: Layout, slopes: Slopes, kind: str = "std.all") -> Slopes:
+    """Derivatives of `standardized_values`, from those of the rows' values."""
+    (row, _, path, half), m, p = layout.cells, len(layout.units.scale), layout.nobserved
+    cell_slopes = layout.to_cell_slopes(slopes.matrix)
+    effects, cov = layout.implied.effects, layout.all_moments.cov
+    z = np.hstack([effects, cov])
+    u, v = columns(Ram(*layout.ram[:3], layout.cells))
+    variance_slopes = np.zeros((2 * m + 1, len(slopes.columns)))
+    variance_slopes[:m] = (2 * half * z[:, u] * z[:, v]) @ cell_slopes
+    variance_slopes[p] = 0.0
+    on_diagonal = ~path & (half == 0.5)
+    variance_slopes[m + row[on_diagonal]] = cell_slopes[on_diagonal]
+    variances = _variances(layout)
+    log_slopes = variance_slopes / np.where(variances == 0, np.inf, variances)[:, None]
+    i, a, j, b = _powers(layout, kind)
+    direct = slopes.matrix
+    through_sd = layout.values[:, None] * (a[:, None] * log_slopes[i] + b[:, None] * log_slopes[j])
+    total = direct + through_sd
+    # What standardizing makes constant, such as a factor's unit variance, has no error at all.
+    size = np.abs(direct).sum(axis=1) + np.abs(layout.values)
+    total[np.abs(total).sum(axis=1) <= 1e-11 * size] = 0.0
+    matrix = np.where(total == 0, 0.0, multipliers(layout, kind)[:, None] * total)
+    return Slopes(slopes.columns, matrix)
+
+
+def r_squared(layout: Layout) -> dict[str, float]:
+    """The share of each dependent variable's variance that the model explains."""
+    shares, dependent = standardized_values(layout), layout.block.variables.dependent
+    return {
+        row.lhs: 1 - share if share >= 0 else np.nan
+        for row, share in zip(layout.block.rows, shares.tolist())
+        if row.op == "~~" and row.lhs == row.rhs and row.lhs in dependent
+    }
