@@ -57,7 +57,9 @@ def network_plot(partial: pd.DataFrame, layout: Layout, minimum: float, title: s
 
     room = 60 * inches * _distances(places)[~np.eye(size, dtype=bool)].min() / 2.4  # in points
     diameter = float(np.clip(0.9 * room, 6, 30))
-    axes.scatter(*places.T, s=diameter**2, color="white", edgecolors=GREY, zorder=2)
+    axes.scatter(
+        places[:, 0], places[:, 1], s=diameter**2, color="white", edgecolors=GREY, zorder=2
+    )
     font = float(np.clip(diameter / 2.8, 5, 9))
     names = [short_name(name) for name in partial.index]
     inside = 0.62 * font * max(map(len, names)) <= diameter

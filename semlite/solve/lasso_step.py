@@ -1,5 +1,7 @@
 """The Newton equations of the graphical lasso's dual: (KDK)ᵢⱼ = Kᵢⱼ on the free entries of D."""
 
+from functools import partial
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -20,11 +22,13 @@ def newton_step(
         return np.zeros_like(precision)
     gradient = precision * free
     unknowns = min(zeros, size * (size + 1) // 2 - zeros)
+    iterate = partial(_conjugate_gradients, precision, gradient, free, accuracy)
     if unknowns > MOST_UNKNOWNS:
-        return _conjugate_gradients(precision, gradient, free, accuracy, MOST_PRODUCTS)[0]
+        step, solved = iterate(MOST_PRODUCTS, np.float32)
+        return step if solved else iterate(10 * MOST_PRODUCTS, np.float64)[0]
     products = unknowns**2 * (unknowns + 1200) // (4 * size**3 + 1_200_000)
     if products > 8:
-        step, solved = _conjugate_gradients(precision, gradient, free, accuracy, products)
+        step, solved = iterate(products, np.float32)
         if solved:
             return step
     if unknowns == zeros:
@@ -63,7 +67,12 @@ def _exact(matrix: np.ndarray, target: np.ndarray, cells: np.ndarray) -> np.ndar
 
 
 def _conjugate_gradients(
-    precision: np.ndarray, gradient: np.ndarray, free: np.ndarray, accuracy: float, most: int
+    precision: np.ndarray,
+    gradient: np.ndarray,
+    free: np.ndarray,
+    accuracy: float,
+    most: int,
+    dtype: type,
 ) -> tuple[np.ndarray, bool]:
     """Two matrix products an iteration, with K scaled to a unit diagonal.
 
@@ -75,8 +84,8 @@ def _conjugate_gradients(
     norm = np.sqrt(np.vdot(target, target))
     if norm == 0:
         return target, True
-    unit, residual = _single(precision / scale), _single(target / norm)
-    mask = free.astype(np.float32)
+    unit, residual = _cast(precision / scale, dtype), _cast(target / norm, dtype)
+    mask = _cast(free, dtype)
     step, direction, squared = np.zeros_like(residual), residual.copy(), 1.0
     for _ in range(most):
         image = unit @ direction @ unit
@@ -94,6 +103,6 @@ def _conjugate_gradients(
     return (step + step.T) * (norm / 2 / scale), squared < accuracy**2
 
 
-def _single(matrix: np.ndarray) -> np.ndarray:
-    """In single precision, less the specks whose products are subnormal, and slow on some CPUs."""
-    return (matrix * (np.abs(matrix) > 1e-12)).astype(np.float32)
+def _cast(matrix: np.ndarray, dtype: type) -> np.ndarray:
+    """Drops the specks whose products are subnormal in single precision: slow on some CPUs."""
+    return (matrix * (np.abs(matrix) > 1e-12)).astype(dtype)
