@@ -1,5 +1,6 @@
-"""What is wrong with a fit, in terms of the user's variables."""
+"""What is wrong with a fit, in terms of the user's variables. A clean fit has no diagnostics."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +8,13 @@ import numpy as np
 from semlite.errors import Diagnostic, listed
 from semlite.estimators.fitting import Solved
 from semlite.inference.analysis import Analysis
-from semlite.model.ram import matrices
+from semlite.stats.admissibility import INADMISSIBLE, inadmissible, unstable_loops
+from semlite.stats.findings import in_each_block, variables_of
+from semlite.stats.identification import identification
+from semlite.stats.indicators import doubtful_indicators
+from semlite.stats.nonconvergence import not_converged
 
-INADMISSIBLE = frozenset({"negative_variance", "not_positive_definite"})
+__all__ = ["INADMISSIBLE", "diagnose", "inadmissible"]
 
 
 def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
@@ -17,27 +22,61 @@ def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
     found = [*analysis.sample.diagnostics]
     found += [note for discrepancy in solved.discrepancies for note in discrepancy.diagnostics]
     if not analysis.converged:
-        message = f"The fit {solved.outcome.status.value}. Its estimates are not results."
-        return (*found, Diagnostic("not_converged", message))
-    return (*found, *_identification(analysis), *inadmissible(solved))
+        return (*found, not_converged(analysis), *_few_rows(analysis))
+    return (
+        *found,
+        *identification(analysis),
+        *inadmissible(solved),
+        *in_each_block(solved, unstable_loops),
+        *_active_inequalities(solved),
+        *in_each_block(solved, doubtful_indicators),
+        *_few_rows(analysis),
+        *_undefined_test(analysis),
+    )
 
 
-def _identification(analysis: Analysis) -> Iterator[Diagnostic]:
-    if analysis.covariance.inverse.flat.size:
-        open_ = np.concatenate(
-            [analysis.covariance.unidentified(s) for s in analysis.solved.slopes]
+def _active_inequalities(solved: Solved) -> Iterator[Diagnostic]:
+    if (conditions := solved.problem.conditions) is None:
+        return
+    active = np.flatnonzero(solved.binding & conditions.inequality)
+    if not len(active):
+        return
+    rows, descriptions = conditions.rows, conditions.descriptions
+    involved = conditions.at(solved.values[rows], np.eye(len(rows)))[1][active].any(axis=0)
+    message = (
+        f"The estimates lie on the edge of {listed(descriptions[i] for i in active)}. The standard "
+        "errors treat that edge as an equality, and χ² keeps its degrees of freedom, so both are "
+        'approximate. Refit without it to see how far the data pull, or use se="bootstrap".'
+    )
+    yield Diagnostic("at_bound", message, variables_of(solved, rows[involved]))
+
+
+def _few_rows(analysis: Analysis) -> Iterator[Diagnostic]:
+    """Fewer rows than parameters, in all or in a group that shares none with the others."""
+    groups, chains = analysis.sample.groups, analysis.solved.problem.structure.chains
+    counts = [("", analysis.sample.nobs, analysis.npar)]
+    if len(groups) > 1:
+        uses = np.bincount(np.concatenate([chain.columns for chain in chains]))
+        own = (np.count_nonzero(uses[chain.columns] == 1) for chain in chains)
+        counts = [(group.where, group.nobs, count) for group, count in zip(groups, own)] + counts
+    if short := [(where, nobs, npar) for where, nobs, npar in counts if nobs < npar]:
+        short = [count for count in short if count[0]] or short
+        sizes = listed(
+            (f"{nobs} rows for {npar} parameters{where}" for where, nobs, npar in short), 3
         )
-        names = [name for name, bad in zip(analysis.table.names, open_) if bad]
-        yield Diagnostic("not_identified", f"The model is not identified: {listed(names)}.")
+        message = (
+            f"There are only {sizes}. With so few, χ² rejects too often and the standard errors "
+            "are unreliable. Fit a smaller model, or equate parameters."
+        )
+        yield Diagnostic("few_rows", message)
 
 
-def inadmissible(solved: Solved) -> Iterator[Diagnostic]:
-    for layout in solved.layouts:
-        variables = layout.block.variables
-        names = np.array([*variables.observed, "", *variables.latent])
-        covariances = matrices(layout.x, layout.ram)[1]
-        if (negative := covariances.diagonal() < -1e-8).any():
-            blamed = tuple(names[negative].tolist())
-            yield Diagnostic("negative_variance", f"Negative variance: {listed(blamed)}.", blamed)
-        elif np.linalg.eigvalsh(covariances)[0] < -1e-8:
-            yield Diagnostic("not_positive_definite", "The covariances are not positive definite.")
+def _undefined_test(analysis: Analysis) -> Iterator[Diagnostic]:
+    test = analysis.test
+    if test.df > 0 and test.scaled and math.isnan(test.scaled.statistic):
+        message = (
+            f'The "{analysis.inference.test}" test is undefined, as its scaling factor is not '
+            "positive. That happens with few rows or clusters, or a badly fitting model. Try "
+            'test="satorra.bentler" or test="bollen.stine".'
+        )
+        yield Diagnostic("undefined_test", message)

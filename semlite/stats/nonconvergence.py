@@ -1,0 +1,74 @@
+"""Why a fit did not converge, in terms of the parameters that would not settle."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from semlite.errors import Diagnostic, listed
+from semlite.inference.analysis import Analysis
+from semlite.model.table import Parameter, ParameterTable
+from semlite.runtime import Array
+from semlite.solve.newton import Status
+from semlite.stats.findings import rows_named, variables_of
+
+FAR = 10.0  # in standardized units, where a sound estimate is under 1
+
+
+def not_converged(analysis: Analysis) -> Diagnostic:
+    solved, outcome = analysis.solved, analysis.solved.outcome
+    cells = np.concatenate([layout.to_cells(layout.values) for layout in solved.layouts])
+    sizes = np.abs(cells) * [row.free for row in solved.table.rows]
+    if outcome.status is Status.DIVERGED or sizes.max() > FAR:
+        rows = _largest(sizes)
+        cause = f"it keeps improving as {rows_named(solved, rows)} run{'s' * (len(rows) == 1)} off "
+        cause += "toward infinity, so these data seem to have no best estimates under this model"
+        remedies = list(dict.fromkeys(_remedies(solved.table, rows, cells)))[:3]
+        remedies = remedies or ["Fix, bound or remove one of these parameters."]
+    else:
+        moved = np.concatenate(
+            [np.abs(m) @ np.abs(outcome.point.gradient[c]) for c, m in solved.slopes]
+        )
+        rows = _largest(moved * np.concatenate([layout.factors for layout in solved.layouts]))
+        cause = f"it {outcome.status.value}, and {rows_named(solved, rows)} had not settled"
+        remedies = ["Raise max_iterations."] * (outcome.status is Status.OUT_OF_STEPS)
+        remedies.append("Check the fixed values and constraints near them, or give start() values.")
+    if (df := analysis.test.df) < 0:
+        remedies.insert(0, f"There are more parameters than sample statistics (df = {df}).")
+    message = f"The fit did not converge: {cause}. Its numbers are not results."
+    return Diagnostic("not_converged", " ".join([message, *remedies]), variables_of(solved, rows))
+
+
+def _largest(sizes: Array) -> Array:
+    """A loading drifts as the root of the variance that it offsets, so the cut is a root too."""
+    order, top = np.argsort(-sizes, kind="stable")[:6], sizes.max()
+    return order[sizes[order] >= min(top**0.4, top / 3)]
+
+
+def _remedies(table: ParameterTable, rows: Array, cells: Array) -> Iterator[str]:
+    drifting = [table.rows[i] for i in rows]
+    for row, cell in zip(drifting, cells[rows]):
+        if row.op == "~~" and row.lhs == row.rhs and cell < 0:
+            if factors := [r.lhs for r in table.rows if r.op == "=~" and r.rhs == row.lhs]:
+                yield (
+                    f"{row.lhs} takes over {listed(dict.fromkeys(factors))}, whose other "
+                    f"indicators share too little: add or drop an indicator, or write {row.lhs} ~~ "
+                    f"lower(0)*{row.lhs}."
+                )
+        elif row.op == "=~" and not any(r.op == "~~" for r in drifting):
+            yield _weak_factor(table, row)
+        elif row.op == "~":
+            yield (
+                f"The data cannot isolate the effect of {row.rhs} on {row.lhs}: look for a weak "
+                "instrument, or for predictors that are nearly the same."
+            )
+
+
+def _weak_factor(table: ParameterTable, loading: Parameter) -> str:
+    factor = loading.lhs
+    fixed = (r.rhs for r in table.rows if r.op == "=~" and r.lhs == factor and not r.free)
+    if marker := next(fixed, None):
+        return (
+            f"The marker {marker} has nothing in common with the rest of {factor}: write "
+            f"{loading.rhs} first, or pass std_lv=True."
+        )
+    return f"{factor} is too weakly measured: add indicators, equate its loadings, or drop it."
