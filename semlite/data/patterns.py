@@ -1,0 +1,160 @@
+"""Incomplete rows by pattern, and what a normal distribution says about their gaps.
+
+Every row ends in the constant 1, so one matrix M = [[Σ + μμ', μ], [μ', 1]] holds the means and
+the covariances. With K = M⁻¹, the missing values m of a row have, given its observed values o,
+covariance C = (K_mm)⁻¹ and mean −C K_mo y_o; and logdet M_oo = logdet M + logdet K_mm. So only
+matrices as large as a row's gaps are inverted, and all patterns' at once.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from semlite.data.moments import Moments
+from semlite.runtime import Array
+
+BATCH_CELLS = 2**20  # a batch has about this many products of two values
+
+
+class Batch(NamedTuple):
+    """n rows in J patterns with at most k gaps. Those with more gaps come first."""
+
+    rows: Array  # (n, p + 1): 0 where missing, and times the root of the row's weight
+    positions: Array  # (n,): where the rows came from
+    pattern: Array  # (n,): 0, 0, 1, …
+    weight: Array  # (J,): of each pattern's rows together
+    missing: Array  # (k, J): the missing variables in order, then the constant as a filler
+    reach: tuple[int, ...]  # (k,): how many patterns have a first gap, a second, …
+
+
+class Completed(NamedTuple):
+    """A batch under a normal distribution."""
+
+    rows: Array  # (n, p + 1): with the expected value in each gap
+    cov: Array  # (k, k, J): C, with zeros for the fillers
+    logdet: Array  # (J,): of K_mm
+
+
+def batches(values: Array, weights: Array | None = None) -> tuple[Batch, ...]:
+    """The rows (NaN where missing) in batches of bounded size."""
+    gaps = np.isnan(values)
+    rows = np.column_stack([np.where(gaps, 0.0, values), np.ones(len(values))])
+    if weights is None:
+        return _batches(rows, gaps, np.ones(len(rows)))
+    return _batches(rows * np.sqrt(weights)[:, None], gaps, weights)
+
+
+def _batches(rows: Array, gaps: Array, weights: Array) -> tuple[Batch, ...]:
+    order, first = _by_pattern(gaps)
+    cells = rows.shape[1] * (rows.shape[1] + 1) // 2
+    size, found = max(BATCH_CELLS // cells, cells // 2), []
+    for start in range(0, len(rows), size):
+        own, new = order[start : start + size], first[start : start + size].copy()
+        new[0] = True
+        pattern, absent = np.cumsum(new) - 1, gaps[own[new]]
+        exists = np.arange(absent[0].sum())[:, None] < absent.sum(axis=1)
+        missing = np.full(exists.shape, gaps.shape[1])
+        missing.T[exists.T] = absent.nonzero()[1]
+        weight, reach = np.bincount(pattern, weights[own]), tuple(exists.sum(axis=1).tolist())
+        found.append(Batch(rows[own], own, pattern, weight, missing, reach))
+    return tuple(found)
+
+
+def _by_pattern(gaps: Array) -> tuple[Array, Array]:
+    """An order of the rows, and which of the ordered rows begin a pattern."""
+    packed = np.packbits(gaps, axis=1)
+    order = np.lexsort((*packed.T, -gaps.sum(axis=1)))
+    packed = packed[order]
+    return order, np.append(True, (packed[1:] != packed[:-1]).any(axis=1))
+
+
+def condensed(values: Array, weights: Array) -> tuple[Batch, ...]:
+    """Batches for sums over rows: a common pattern has only p + 1, with the same cross products."""
+    gaps, size = np.isnan(values), values.shape[1] + 1
+    rows = np.column_stack([np.where(gaps, 0.0, values), np.ones(len(values))])
+    rows *= np.sqrt(weights)[:, None]
+    order, first = _by_pattern(gaps)
+    counts = np.diff(np.append(np.flatnonzero(first), len(rows)))
+    common = counts > 4 * size
+    if counts[common].sum() < 1000:
+        return _batches(rows, gaps, weights)
+    # Stack each common pattern's rows in pages of equal length, so that one product serves all.
+    folded, counts = np.repeat(common, counts), counts[common]
+    pages = -(-counts // (4 * size))
+    first_page, first_row = np.cumsum(pages) - pages, np.cumsum(counts) - counts
+    line = np.arange(counts.sum()) + np.repeat(4 * size * first_page - first_row, counts)
+    stack = np.zeros((pages.sum(), 4 * size, size))
+    stack.reshape(-1, size)[line] = rows[order[folded]]
+    products = np.add.reduceat(stack.transpose(0, 2, 1) @ stack, first_page)
+    spreads, axes = np.linalg.eigh(products)
+    roots = (axes * np.sqrt(np.maximum(spreads, 0.0))[:, None]).transpose(0, 2, 1).reshape(-1, size)
+    root_gaps, kept = np.repeat(gaps[order[folded][first_row]], size, axis=0), order[~folded]
+    roots[:, :-1][root_gaps] = 0.0
+    return _batches(
+        np.vstack([rows[kept], roots]),
+        np.vstack([gaps[kept], root_gaps]),
+        np.append(weights[kept], np.repeat(products[:, -1, -1] / size, size)),
+    )
+
+
+def complete(batch: Batch, precision: Array) -> Completed:
+    """The gaps' distribution, given K. Each K_mm is inverted by bordering, a gap at a time."""
+    missing, (k, count) = batch.missing, batch.missing.shape
+    blocks = precision.take(missing[:, None] * len(precision) + missing)
+    cov, pivots = np.zeros((k, k, count)), np.ones((k, count))
+    for i, reach in enumerate(batch.reach):
+        border, known = blocks[i, : i + 1, :reach], cov[: i + 1, : i + 1, :reach]
+        slopes = np.einsum("abj,bj->aj", known, border)
+        slopes[i] = -1.0
+        pivots[i, :reach] = pivot = -np.einsum("aj,aj->j", slopes, border)
+        known += slopes[:, None] * (slopes / pivot)
+    if not (pivots > 0).all():
+        raise np.linalg.LinAlgError("The precision matrix is not positive definite.")
+    cells = missing.take(batch.pattern, axis=1) + len(precision) * np.arange(len(batch.rows))
+    pulls = (batch.rows @ precision).take(cells)
+    rows = batch.rows.copy()
+    rows.ravel()[cells] -= np.einsum("abi,bi->ai", cov.take(batch.pattern, axis=2), pulls)
+    return Completed(rows, cov, np.log(pivots).sum(axis=0))
+
+
+def summed_cov(batch: Batch, completed: Completed) -> Array:
+    """The patterns' C, each in its place in a matrix like M, weighted and summed."""
+    size = batch.rows.shape[1]
+    cells = batch.missing[:, None] * size + batch.missing
+    sums = np.bincount(cells.ravel(), (completed.cov * batch.weight).ravel(), size * size)
+    return sums.reshape(size, size)
+
+
+def expected_rows(values: Array, moments: Moments) -> Array:
+    """The rows with each gap's expected value, given the row's other values."""
+    filled, sd = np.empty(values.shape), np.sqrt(moments.cov.diagonal())
+    for batch, completed, _ in _under(values, moments):
+        filled[batch.positions] = completed.rows[:, :-1]
+    return np.where(np.isnan(values), moments.mean + sd * filled, values)
+
+
+def row_logliks(values: Array, moments: Moments) -> Array:
+    """The normal log density of each row's observed values."""
+    deviances = ~np.isnan(values) @ np.log(2 * math.pi * moments.cov.diagonal())
+    for batch, (rows, _, logdets), precision in _under(values, moments):
+        distances = np.einsum("ij,ij->i", rows @ precision, rows) - 1  # less the constant's
+        logdets = logdets - np.linalg.slogdet(precision)[1]
+        deviances[batch.positions] += logdets[batch.pattern] + distances
+    return -deviances / 2
+
+
+def _under(values: Array, moments: Moments) -> Iterator[tuple[Batch, Completed, Array]]:
+    """The rows completed in the distribution's own standardized units, with its K."""
+    sd = np.sqrt(moments.cov.diagonal())
+    precision = np.eye(len(sd) + 1)
+    precision[:-1, :-1] = np.linalg.inv(moments.cov / (sd[:, None] * sd))
+    for batch in batches((values - moments.mean) / sd):
+        yield batch, complete(batch, precision), precision
+
+
+def pair_counts(values: Array) -> Array:
+    """For each pair of variables, the number of rows that have both."""
+    seen = (~np.isnan(values)).astype(float)
+    return seen.T @ seen
