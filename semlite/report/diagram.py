@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from semlite.errors import ModelError, OptionError, listed, suggestion
+from semlite.errors import ModelError, OptionError, listed
 from semlite.report.diagram_geometry import ESTIMATE_SIZE, NAME_SIZE, along, length, text_half
 from semlite.report.diagram_graph import Content, Graph, graph_of, union
 from semlite.report.diagram_layout import PAGE_WIDTH, Layout, layout
 from semlite.report.diagram_scene import HEAD, Crowded, Scene, Stroke, compose
-from semlite.report.formats import PLAIN, Block, block_title, blocks, check_digits
+from semlite.report.formats import PLAIN, Block, block_title, blocks, check_digits, check_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,9 +53,8 @@ def path_diagram(
         check_digits(digits),
         labels or {},
     )
-    known = {*estimates["lhs"], *estimates["rhs"]} - {""}
-    _check_names("labels", content.labels, known)
-    _check_names("positions", positions or {}, known)
+    check_names("labels", content.labels, estimates)
+    check_names("positions", positions or {}, estimates)
     pinned = _points(positions or {})
     graphs = {block: graph_of(rows, content) for block, rows in blocks(estimates).items()}
     graphs = {block: graph for block, graph in graphs.items() if graph.nodes}
@@ -70,15 +69,6 @@ def path_diagram(
         panels |= {block: (scene, stretch) for block, scene in zip(alike, scenes)}
     titles = [block_title(block, group_labels) for block in graphs]
     return _figure(titles, list(graphs.values()), [panels[block] for block in graphs])
-
-
-def _check_names(option: str, given: Mapping[str, object], known: set[str]) -> None:
-    if not isinstance(given, Mapping):
-        raise OptionError(f"{option} must be a dict whose keys are the names of variables.")
-    for name in given:
-        if name not in known:
-            hint = suggestion(str(name), known)
-            raise OptionError(f'{option} names "{name}", which is not in the model.{hint}')
 
 
 def _points(positions: Mapping[str, tuple[float, float]]) -> dict[str, complex]:

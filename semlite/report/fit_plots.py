@@ -66,7 +66,7 @@ class Trajectories:
 
     title: str
     times: pd.Series
-    observed: pd.DataFrame | None  # a row for each case
+    observed: np.ndarray | None  # a row for each case
     sample_mean: np.ndarray
     mean: np.ndarray  # implied by the model, as is `sd`
     sd: np.ndarray
@@ -111,7 +111,7 @@ def trajectory_plot(panels: list[list[Trajectories]], cases: int = 50) -> "Figur
         if panel.observed is not None and cases:
             count = len(panel.observed)
             chosen = np.linspace(0, count - 1, min(cases, count)).astype(int)
-            lines = axes.plot(t, panel.observed.iloc[chosen].T, color="0.5", alpha=0.4, lw=0.5)
+            lines = axes.plot(t, panel.observed[chosen].T, color="0.5", alpha=0.4, lw=0.5)
             lines[0].set_label("Individual cases")
         axes.plot(t, panel.mean, color="C0", lw=2.2, label="Implied mean")
         axes.plot(t, panel.sample_mean, "o", color="black", mfc="white", ms=5, label="Sample mean")

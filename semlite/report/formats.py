@@ -1,12 +1,12 @@
 """Numbers and titles as the APA's manual prints them, shared by tables, plots and prose."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from semlite.errors import OptionError
+from semlite.errors import OptionError, suggestion
 
 # Keeps matplotlib from reading a user's "$x$" as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -18,6 +18,16 @@ def check_digits(digits: int) -> int:
     if isinstance(digits, bool) or digits not in range(11):
         raise OptionError(f"digits must be a whole number from 0 to 10, not {digits!r}.")
     return int(digits)
+
+
+def check_names(option: str, given: Mapping[str, object], estimates: pd.DataFrame) -> None:
+    if not isinstance(given, Mapping):
+        raise OptionError(f"{option} must be a dict whose keys are the names of variables.")
+    known = {*estimates["lhs"], *estimates["rhs"]} - {""}
+    for name in given:
+        if name not in known:
+            hint = suggestion(str(name), known)
+            raise OptionError(f'{option} names "{name}", which is not in the model.{hint}')
 
 
 def number(value: float, digits: int = 2, bounded: bool = False) -> str:

@@ -57,7 +57,7 @@ def fit_table(measures: Mapping[str, pd.Series]) -> Table:
         m, test, indices = reported_fit(series)
         low, high = _index(m["rmsea_ci_lower"]), _index(m["rmsea_ci_upper"])
         two_levels = math.isfinite(m["srmr_within"])
-        rows[name] = {
+        rows[name or "Fitted"] = {
             "χ²": number(m["chisq"]),
             Italic("df"): degrees(m["df"]),
             Italic("p"): p_value(m["pvalue"]),

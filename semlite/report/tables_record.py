@@ -1,7 +1,7 @@
 """A table apart from any file format. Its text is never markup, so each writer escapes it all."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 class Italic(str):
@@ -31,6 +31,9 @@ class Table:
     header: tuple[Text, ...]
     rows: tuple[Row, ...]
     note: Text = ""
+
+    def with_note(self, sentence: str) -> "Table":
+        return replace(self, note=(*pieces(self.note), sentence and " " + sentence))
 
     def widths(self) -> list[float]:
         """Roughly how many digits wide each column is."""

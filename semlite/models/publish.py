@@ -1,0 +1,221 @@
+"""From a fit to the paper: figures, tables and prose. These functions are methods of `Fit`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import IO, TYPE_CHECKING, Any, Literal, TypedDict, Unpack, get_args
+
+import numpy as np
+import pandas as pd
+
+from semlite.errors import ModelError, OptionError, suggestion
+from semlite.model.table import Role
+from semlite.models.options import choice, flag
+from semlite.report import fit_plots
+from semlite.report.diagram import path_diagram
+from semlite.report.formats import block_title, blocks, check_digits, check_names
+from semlite.report.methods import cautions, methods_paragraph, standard_errors
+from semlite.report.r_script import r_script
+from semlite.report.tables import Tables
+from semlite.report.tables_estimates import SALIENT, Estimates
+from semlite.report.tables_fit import comparison_table, fit_table
+from semlite.stats.fit_measures import compared_moments
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from semlite.models.fit import Fit
+
+TableName = Literal["fit", "loadings", "pattern", "paths", "variances"]
+Which = TableName | Sequence[TableName] | None
+NOTEBOOK_ROWS = 1000
+
+
+class DiagramOptions(TypedDict, total=False):
+    """`docs/reporting.md` describes each."""
+
+    structural: bool
+    values: bool
+    variances: bool
+    stars: bool
+    cutoff: float
+    digits: int
+    direction: Literal["auto", "right", "down"]
+    labels: Mapping[str, str]
+    positions: Mapping[str, tuple[float, float]]
+
+
+class TableOptions(TypedDict, total=False):
+    digits: int
+    level: float
+    labels: Mapping[str, str]
+
+
+def plot(fit: "Fit", standardized: bool = False, **options: Unpack[DiagramOptions]) -> "Figure":
+    """The path diagram, with a panel for each group and level."""
+    given = _checked(options, DiagramOptions)
+    if given.get("values", True):
+        fit._analysis.require_convergence("estimates to draw (values=False draws the model alone)")
+    if _is_exploratory(fit):
+        given.setdefault("cutoff", SALIENT)
+    standardized = flag("standardized", standardized)
+    return path_diagram(_estimates(fit), fit.group_labels, standardized=standardized, **given)
+
+
+def plot_residuals(fit: "Fit", type: Literal["raw", "cor", "standardized"] = "cor") -> "Figure":
+    """A heat map of sample less implied covariances, on the scale of `residuals(type)`."""
+    fit._analysis.require_convergence("residuals")
+    kind = choice("type", type, ("raw", "cor", "standardized"))
+    found = fit.residuals(kind)  # type: ignore[arg-type]
+    titled = found if isinstance(found, Mapping) else {"": found}
+    return fit_plots.residual_heatmap({str(title): x.cov for title, x in titled.items()}, kind)
+
+
+def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
+    """A growth model's mean trajectory and spread, over the sample means and some of the cases."""
+    analysis = fit._analysis
+    analysis.require_convergence("trajectories")
+    if isinstance(cases, bool) or not isinstance(cases, int) or not 0 <= cases <= 10_000:
+        raise OptionError(f"cases must be a whole number from 0 to 10,000, not {cases!r}.")
+    if not analysis.table.has_means or analysis.table.nlevels > 1:
+        raise ModelError("Trajectories need a growth model with means, at one level. Use growth().")
+    columns = []
+    parts = zip(blocks(_estimates(fit)).items(), analysis.sample.groups, compared_moments(analysis))
+    for (block, rows), group, (layout, sample, model) in parts:
+        column = []
+        for times in fit_plots.growth_processes(rows):
+            if group.categories.keys() & set(times.index):
+                raise ModelError("Trajectories need continuous occasions, and these are ordinal.")
+            at = [layout.block.variables.observed.index(name) for name in times.index]
+            centre, scale = layout.units.centre[at], layout.units.scale[at]
+            own = [group.names.index(name) for name in times.index]
+            column.append(
+                fit_plots.Trajectories(
+                    block_title(block, fit.group_labels),
+                    times,
+                    None if group.rows is None else group.rows[:, own],
+                    sample_mean=centre + scale * sample.mean[at],
+                    mean=centre + scale * model.mean[at],
+                    sd=scale * np.sqrt(model.cov.diagonal()[at]),
+                )
+            )
+        columns.append(column)
+    return fit_plots.trajectory_plot([list(row) for row in zip(*columns)], cases)
+
+
+def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> Tables:
+    """APA tables of the fit and the estimates: all that apply, or those named in `which`."""
+    given = _checked(options, TableOptions)
+    fit._analysis.require_convergence("tables")
+    level, labels = given.get("level", 0.95), given.get("labels", {})
+    frame, caution = _estimates(fit, level), cautions(fit.diagnostics)
+    check_names("labels", labels, frame)
+    digits = check_digits(given.get("digits", 2))
+    note = standard_errors(fit._analysis)
+    estimates = Estimates(frame, fit.group_labels, level, digits, labels, note)
+    default = ["fit", "pattern" if _is_exploratory(fit) else "loadings", "paths", "variances"]
+    asked = default if which is None else which if isinstance(which, list | tuple) else [which]
+    made = []
+    for name in (choice("which", name, get_args(TableName)) for name in asked):
+        table = fit_table({"": fit.fit_measures()}) if name == "fit" else getattr(estimates, name)()
+        if table.rows:
+            made.append(table if made else table.with_note(caution))
+        elif which is not None:
+            raise OptionError(f'The model has no parameters for a table of "{name}".')
+    return Tables(tuple(made))
+
+
+def to_html(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> str:
+    """`tables()` as HTML."""
+    return tables(fit, which, **options).to_html()
+
+
+def to_latex(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> str:
+    """`tables()` as LaTeX, for the packages booktabs and longtable."""
+    return tables(fit, which, **options).to_latex()
+
+
+def to_markdown(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> str:
+    """`tables()` as Markdown."""
+    return tables(fit, which, **options).to_markdown()
+
+
+def to_docx(
+    fit: "Fit",
+    path: str | os.PathLike[str] | IO[bytes],
+    which: Which = None,
+    **options: Unpack[TableOptions],
+) -> None:
+    """Write `tables()` as a Word document."""
+    tables(fit, which, **options).to_docx(path)
+
+
+def notebook_html(fit: "Fit") -> str:
+    if not fit.converged:
+        return f"<pre>{escape(str(fit.summary()))}</pre>"
+    return to_html(fit, "fit" if len(fit._analysis.table.rows) > NOTEBOOK_ROWS else None)
+
+
+def methods(fit: "Fit") -> str:
+    """A paragraph on the estimator, the rows, missing data, identification, fit and software."""
+    call = fit._call
+    return methods_paragraph(
+        call.function,
+        call.options,
+        fit._estimator.name,
+        fit._analysis,
+        fit._measures,
+        fit.diagnostics,
+    )
+
+
+def to_r(fit: "Fit", file: str | os.PathLike[str] = "data.csv") -> str:
+    """The lavaan script for this fit. It uses the data frame `data`, or else reads `file`."""
+    call = fit._call
+    return r_script(call.function, call.model, call.options, fit._analysis, os.fspath(file))
+
+
+def apa_table(source: Any) -> Tables:
+    """An APA table of `anova`'s frame, of an `invariance` study, or of a dict of named fits."""
+    frame = getattr(source, "table", source)
+    if (
+        isinstance(frame, pd.DataFrame)
+        and {"chisq", "df", "chisq_diff"} <= set(frame)
+        and len(frame)
+    ):
+        title = "Model Comparison" if frame is source else "Tests of Measurement Invariance"
+        fits = getattr(source, "fits", {}).values() if frame is not source else ()
+        scaled = any(fit._analysis.test.scaled for fit in fits)
+        return Tables((comparison_table(frame, title, "The tests are scaled." * scaled),))
+    if (
+        isinstance(source, Mapping)
+        and source
+        and all(hasattr(x, "_analysis") for x in source.values())
+    ):
+        for name, fit in source.items():
+            fit._analysis.require_convergence(f'fit measures to report as "{name}"')
+        return Tables((fit_table({str(name): x.fit_measures() for name, x in source.items()}),))
+    raise OptionError(
+        "apa_table takes the result of anova() or invariance(), or a dict of fits by name. "
+        "For one fit, use its tables() method."
+    )
+
+
+def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
+    types = known.__annotations__
+    for name in options.keys() - types.keys():
+        raise OptionError(f'There is no option "{name}".{suggestion(name, types)}')
+    given = {name: value for name, value in options.items() if value is not None}
+    return {name: flag(name, x) if types[name] is bool else x for name, x in given.items()}
+
+
+def _is_exploratory(fit: "Fit") -> bool:
+    return any(row.efa for row in fit._analysis.table.rows)
+
+
+def _estimates(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
+    """The estimates, with se 0 for what is fixed, also in a fit without standard errors."""
+    frame = fit.parameter_estimates(standardized=True, level=level)
+    rows = fit._analysis.table.rows
+    frame.loc[[i for i, row in enumerate(rows) if row.role in (Role.FIXED, Role.SAMPLE)], "se"] = 0
+    return frame

@@ -1,0 +1,248 @@
+"""A paragraph for a paper's methods section. Each sentence is read off the fit itself."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from semlite.errors import Diagnostic, listed
+from semlite.inference.analysis import Analysis
+from semlite.inference.chi_square import pvalue
+from semlite.model.table import Block, Role
+from semlite.report.formats import number, p_value
+from semlite.report.tables_fit import degrees, reported_fit
+
+_ESTIMATORS = {
+    "ML": "maximum likelihood",
+    "GLS": "generalized least squares",
+    "WLS": "weighted least squares",
+    "DWLS": "diagonally weighted least squares",
+    "ULS": "unweighted least squares",
+}
+_ERRORS = {
+    "robust.sem": "were robust (sandwich) estimates",
+    "robust.sem.nt": "were sandwich estimates that assume normality",
+    "robust.huber.white": "were robust (Huber–White) estimates",
+    "robust.cluster": "were cluster-robust (sandwich) estimates",
+    "robust.cluster.sem": "were cluster-robust (sandwich) estimates",
+    "twostep": "were corrected for the two steps of the estimation",
+    "naive": "treated the measurement parameters as known",
+    "none": "were not computed",
+}
+_TESTS = {
+    "satorra.bentler": "The test statistic was scaled by the Satorra–Bentler correction.",
+    "yuan.bentler.mplus": "The test statistic was scaled by the Yuan–Bentler correction.",
+    "scaled.shifted": "The test statistic was scaled and shifted to adjust its mean and variance.",
+    "mean.var.adjusted": "The test statistic and its degrees of freedom were adjusted for its "
+    "mean and variance (Satterthwaite).",
+}
+_EQUAL = {"lv.variances": "factor variances", "lv.covariances": "factor covariances"} | {
+    "residuals": "residual variances",
+    "means": "factor means",
+    "all": "parameters",
+}
+
+
+def methods_paragraph(
+    function: str,
+    options: Mapping[str, Any],
+    estimator: str,
+    analysis: Analysis,
+    measures: Mapping[str, float],
+    diagnostics: Sequence[Diagnostic],
+) -> str:
+    sentences = [
+        *_estimation(function, options, estimator, analysis),
+        *_rows(analysis, options),
+        *_scales(analysis.table.blocks[0], options),
+        *_equalities(analysis, options),
+    ]
+    if analysis.converged:
+        sentences += [standard_errors(analysis), *_fit(analysis, measures)]
+    else:
+        sentences.append("The estimation did not converge, so there are no results to report.")
+    return " ".join(filter(None, [*sentences, cautions(diagnostics)]))
+
+
+def standard_errors(analysis: Analysis) -> str:
+    inference = analysis.inference
+    if analysis.draws is not None:
+        return (
+            "Standard errors and percentile confidence intervals came from "
+            f"{len(analysis.draws):,} bootstrap samples."
+        )
+    information = inference.information.replace(".", "-")
+    how = f"came from the {information} information matrix"
+    other = how if inference.se == "standard" else f'were of the type "{inference.se}"'
+    return f"Standard errors {_ERRORS.get(inference.se, other)}."
+
+
+def cautions(diagnostics: Sequence[Diagnostic]) -> str:
+    """What the fit warned of, so that no report looks cleaner than the fit was."""
+    warned = " ".join(d.message for d in diagnostics if not d.informative)
+    return warned and f"[To resolve before reporting: {warned}]"
+
+
+def _estimation(
+    function: str, options: Mapping[str, Any], estimator: str, analysis: Analysis
+) -> Iterator[str]:
+    table, first = analysis.table, analysis.sample.groups[0]
+    ops = {row.op for row in table.rows}
+    exploratory = any(row.efa for row in table.rows)
+    if function == "growth":
+        kind = "latent growth model"
+    elif not ops & {"=~", "<~"}:
+        kind = "path model" if "~" in ops else "covariance model"
+    elif ops & {"~", "<~"}:
+        kind = "exploratory " * exploratory + "structural equation model"
+    else:
+        kind = f"{'exploratory' if exploratory else 'confirmatory'} factor model"
+    kind = "multigroup " * (table.ngroups > 1) + "two-level " * (table.nlevels > 1) + kind
+    method = _ESTIMATORS.get(estimator, estimator)
+    if options.get("missing") in ("ml", "ml.x"):
+        method = "full-information " + method
+    if options.get("likelihood") == "wishart":
+        method += " with the Wishart likelihood"
+    asked = options.get("estimator", "WLSMV" if first.categories else estimator)
+    method += f" ({asked})" * (asked != estimator)
+    article = "an" if kind[0] == "e" else "a"
+    yield f"We fitted {article} {kind} by {method} in semlite {version('semlite')}."
+    if function == "sam":
+        yield (
+            "The measurement model was estimated first and the structural model after it "
+            "(the structural-after-measurement approach)."
+        )
+    if first.categories:
+        count = len(first.categories)
+        which = listed(first.categories) if count <= 6 else f"{count} variables"
+        yield (
+            f"We treated {which} as ordinal, with normal latent responses, in the "
+            f"{options.get('parameterization', 'delta')} parameterization."
+        )
+    if len({row.lhs for row in table.rows if row.efa}) > 1:
+        rotation = options.get("rotation", "geomin")
+        yield "The factors were " + (
+            "not rotated." if rotation == "none" else f"rotated by the {rotation} criterion."
+        )
+
+
+def _rows(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:
+    sample, design = analysis.sample, analysis.sample.design
+    groups, used = sample.groups, sample.nobs
+    sizes = listed((f"{g.label or i} (n = {g.nobs:,})" for i, g in enumerate(groups, 1)), 20)
+    where = f" in {len(groups)} groups: {sizes}" * (len(groups) > 1)
+    if sample.index is None:
+        moments = "means and covariances" if analysis.table.has_means else "covariances"
+        yield f"The analysis used the {moments} of {used:,} cases{where}."
+        return
+    total, missing = len(sample.index), options.get("missing", "listwise")
+    count = f"all {used:,}" if used == total else f"{used:,} of the {total:,}"
+    yield f"The analysis used {count} cases{where}."
+    if design.cluster:
+        clusters = sum(len(np.unique(g.clusters)) for g in groups if g.clusters is not None)
+        yield f"They were nested in {clusters:,} clusters ({design.cluster})."
+    if design.sampling_weights:
+        yield f"Cases were weighted by {design.sampling_weights}."
+
+    outside = total - sum(g.total for g in groups)
+    dropped = total - outside - used
+    incomplete = sum(int(np.isnan(g.values).any(axis=1).sum()) for g in groups)
+    if outside:
+        yield f"We left out {_cases(outside)} in none of these groups."
+    if dropped and missing == "listwise":
+        yield f"We removed {_cases(dropped)} with missing values (listwise deletion)."
+    elif dropped:
+        fixed = missing != "ml.x" and any(row.role is Role.SAMPLE for row in analysis.table.rows)
+        lacks = (
+            ["no data"] + ["a missing predictor"] * fixed + ["no cluster"] * bool(design.cluster)
+        )
+        yield f"We removed {_cases(dropped)} with {' or '.join(lacks)}."
+    if incomplete:
+        how = (
+            "each correlation used the cases with both values (pairwise deletion)"
+            if missing == "pairwise"
+            else "all their observed values were used, assuming the others missing at random"
+        )
+        yield f"Of those analysed, {_cases(incomplete)} had missing values; {how}."
+    elif not dropped:
+        yield "No values were missing."
+    if options.get("aux"):
+        yield f"We included {listed(options['aux'])} as auxiliary to the missing data."
+
+
+def _cases(count: int) -> str:
+    return f"{count:,} case{'s' * (count != 1)}"
+
+
+def _scales(block: Block, options: Mapping[str, Any]) -> Iterator[str]:
+    """How the factors were scaled in the first group, judged by what is fixed."""
+    ways: dict[str, list[str]] = {}
+    coding = options.get("effect_coding", ())
+    for factor in block.variables.latent:
+        own = [row for row in block.rows if row.lhs == factor]
+        loadings = [row for row in own if row.op == "=~"]
+        marked = [row for row in loadings if row.role is Role.FIXED and row.value]
+        fixed = [r for r in own if r.op == "~~" and r.rhs == factor and r.role is Role.FIXED]
+        if not loadings:
+            continue
+        if len(loadings) > 1 and all(row.role is Role.FIXED for row in loadings):
+            way = "fixing all loadings"
+        elif marked:
+            which = "the first loading" if marked[0] is loadings[0] else "a loading"
+            way = f"fixing {which} at {marked[0].value:g}"
+        elif fixed:
+            residual = "residual " * (factor in block.variables.dependent)
+            way = f"fixing the {residual}variance at {fixed[0].value:g}"
+        elif coding is True or "loadings" in (coding or ()):
+            way = "constraining the loadings to average 1 (effects coding)"
+        else:
+            way = ""
+        ways.setdefault(way, []).append(factor)
+    if len(ways) == 1 and "" not in ways:
+        yield f"The scale of each factor was set by {next(iter(ways))}."
+    else:
+        yield from (f"We scaled {listed(names)} by {way}." for way, names in ways.items() if way)
+
+
+def _equalities(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:
+    table = analysis.table
+    if equal := sorted(options.get("group_equal", ())):
+        kinds = listed(_EQUAL.get(kind, kind.replace(".", " ")) for kind in equal)
+        partial = listed(options.get("group_partial", ()), 50)
+        yield f"The {kinds} were held equal across groups{partial and ', except for ' + partial}."
+    if tied := sum(not table.rows[first].label.startswith(".p") for first, _ in table.ties):
+        yield f"Shared labels in the model imposed {tied} equality constraint{'s' * (tied > 1)}."
+
+
+def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
+    m, test, indices = reported_fit(measures)
+    if analysis.test.df <= 0:
+        yield f"The model has {analysis.test.df} degrees of freedom, so its fit cannot be tested."
+        return
+    yield _TESTS.get(analysis.inference.test, "") if test else ""
+
+    def p(value: float) -> str:
+        return f"p {'= ' * p_value(value).startswith('.')}{p_value(value)}"
+
+    def index(name: str) -> str:
+        return number(m[name], 3, bounded=True)
+
+    parts = [f"{test} χ²({degrees(m['df'])}) = {number(m['chisq'])}".strip()]
+    parts += [p(m["pvalue"])] * math.isfinite(m["pvalue"])
+    names = {name: f"{indices} {name.upper()}".strip() for name in ("cfi", "tli", "rmsea")}
+    if math.isfinite(m["srmr_within"]):
+        names |= {f"srmr_{level}": f"SRMR ({level})" for level in ("within", "between")}
+    else:
+        names["srmr"] = "SRMR"
+    for name in filter(index, names):
+        parts.append(f"{names[name]} = {index(name)}")
+        if name == "rmsea" and index("rmsea_ci_lower"):
+            parts.append(f"90% CI [{index('rmsea_ci_lower')}, {index('rmsea_ci_upper')}]")
+    yield f"The fit of the model was {', '.join(parts)}."
+    if (browne := analysis.test.residual_based) is not None:
+        value = p(pvalue(browne, analysis.test.df))
+        yield f"Browne's residual-based test gave χ²({analysis.test.df}) = {browne:.2f}, {value}."
+    if (bootstrapped := analysis.test.bootstrap_pvalue) is not None:
+        yield f"The Bollen–Stine bootstrap gave p = {number(bootstrapped, 3, bounded=True)}."

@@ -1,0 +1,205 @@
+"""The R script that fits the same model to the same data with lavaan."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from semlite.data.cells import number
+from semlite.data.names import locate
+from semlite.data.sample import Sample
+from semlite.inference.analysis import Analysis
+from semlite.model.variables import with_dummies
+from semlite.report.r_model import model_lines, numeral, parameter_names, safe_names
+from semlite.syntax import Model
+
+_COLUMNS = ("group", "cluster", "sampling_weights", "aux")  # options that name columns
+_HANDLED = ("ordered", "sample_nobs", "sample_cov_rescale", "seed", "n_jobs", "max_iterations")
+
+
+def r_script(
+    function: str, model: Model, options: Mapping[str, Any], analysis: Analysis, file: str
+) -> str:
+    sample, table = analysis.sample, analysis.table
+    observed = list(dict.fromkeys(name for group in sample.groups for name in group.names))
+    design = [name for key in _COLUMNS for name in _several(options.get(key, ()))]
+    parts = _parts(model, sample, observed)
+    latent = [name for block in table.blocks for name in block.variables.latent]
+    atoms = [atom for name in observed for atom in parts[name]]
+    sets = [row.efa for row in table.rows if row.efa]
+    safe = safe_names([*atoms, *observed, *latent, *design, *sets])
+    # lavaan multiplies two variables itself; a longer product becomes a column.
+    safe |= {
+        name: ":".join(map(safe.__getitem__, of)) for name, of in parts.items() if len(of) == 2
+    }
+
+    lines = ["library(lavaan)", ""]
+    arguments: dict[str, Any] = {}
+    if sample.coding is None:
+        lines += _moments(sample, safe, table.has_means)
+        arguments |= {"sample_cov": _Code("covariances"), "sample_cov_rescale": False}
+        arguments |= {"sample_mean": _Code("means")} if table.has_means else {}
+        arguments["sample_nobs"] = [group.nobs for group in sample.groups]
+    else:
+        lines += _data(sample, [*dict.fromkeys(atoms), *design], parts, safe, file)
+        arguments["data"] = _Code("data")
+        if ordered := [safe[name] for name in observed if name in sample.coding.ordinal]:
+            arguments["ordered"] = ordered
+    arguments |= {key: value for key, value in options.items() if key not in _HANDLED}
+    arguments |= {k: [safe[x] for x in _several(options[k])] for k in _COLUMNS if options.get(k)}
+    if "group_label" in options:
+        arguments["group_label"] = [_as_r_prints(group.label) for group in sample.groups]
+    if options.get("group_partial"):
+        names = {"".join(k.split()): x for k, x in parameter_names(table, safe).items()}
+        arguments["group_partial"] = [names["".join(x.split())] for x in options["group_partial"]]
+    if latent:
+        arguments["bad_marker_crit"] = 0  # or lavaan may choose another marker
+
+    coded = with_dummies(model, _expansions(model, sample, observed))
+    text = model_lines(coded, table, [group.label for group in sample.groups], safe)
+    lines += ["", "model <- '", *text, "'"]
+    if "seed" in options:
+        lines += [f"set.seed({options['seed'] % 2**31})  # R draws other samples than semlite"]
+    call = ["model"] + [
+        f"{key.replace('_', '.')} = {_literal(value)}"
+        for key, value in arguments.items()
+        if value != () and value != frozenset()
+    ]
+    separator = ", " if sum(map(len, call)) < 70 else ",\n  "
+    lines += [f"fit <- {'cfa' if function == 'efa' else function}({separator.join(call)})"]
+    lines += ["summary(fit, fit.measures = TRUE, standardized = TRUE)"]
+    if math.isfinite(analysis.test.statistic):
+        test = analysis.test
+        scaled = f" (scaled: {test.scaled.statistic:.3f})" if test.scaled else ""
+        lines += [f"# semlite gave a chi-square of {test.statistic:.3f}{scaled} on {test.df} df."]
+    return "\n".join(lines) + "\n"
+
+
+class _Code(str):
+    """R code, as opposed to a string."""
+
+
+def _literal(value: Any) -> str:
+    """A value in R. A string keeps only printable ASCII, so nothing in it can end it."""
+    if isinstance(value, _Code):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    if isinstance(value, Real):
+        return "NA" if math.isnan(value) else numeral(float(value))
+    if isinstance(value, Mapping):
+        return f"list({', '.join(f'{_literal(k)} = {_literal(x)}' for k, x in value.items())})"
+    if np.ndim(value) == 2:
+        return f"matrix({_literal(np.ravel(value, 'F'))}, nrow = {len(value)})"
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        entries = list(map(_literal, sorted(value) if isinstance(value, frozenset) else value))
+        return entries[0] if len(entries) == 1 else f"c({', '.join(entries)})"
+    escaped = (
+        "\\" + c if c in '"\\' else c if " " <= c <= "~" else f"\\U{{{ord(c):x}}}"
+        for c in str(value)
+    )
+    return f'"{"".join(escaped)}"'
+
+
+def _several(value: str | Iterable[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _dummies(sample: Sample) -> dict[str, tuple[str, Any]]:
+    """The column and the level behind each dummy variable."""
+    nominal = sample.coding.nominal if sample.coding else {}
+    return {f"{name}[{x}]": (name, x) for name, levels in nominal.items() for x in levels[1:]}
+
+
+def _parts(model: Model, sample: Sample, observed: list[str]) -> dict[str, tuple[str, ...]]:
+    """The columns or dummy variables whose product each observed variable is."""
+    found: dict[str, tuple[str, ...]] = {}
+    for name in model.products if sample.coding else ():
+        if name not in sample.headers:
+            found |= _terms(name, model, sample)
+    return {name: found.get(name, (name,)) for name in observed}
+
+
+def _terms(name: str, model: Model, sample: Sample) -> dict[str, tuple[str, ...]]:
+    """What a name in the model stands for after dummy coding, with the parts of each."""
+    dummies, combinations = _dummies(sample), [()]
+    for part in model.products.get(name, (name,)):
+        own = [dummy for dummy, (source, _) in dummies.items() if source == part] or [part]
+        combinations = [(*first, last) for last in own for first in combinations]  # type: ignore
+    coded = any(part in dummies for part in combinations[0])
+    return {":".join(parts) if coded else name: parts for parts in combinations}
+
+
+def _expansions(model: Model, sample: Sample, observed: list[str]) -> dict[str, tuple[str, ...]]:
+    predictors = {f.rhs for section in model.sections for f in section.formulas if f.op == "~"}
+    return {name: tuple(_terms(name, model, sample)) for name in predictors.difference(observed)}
+
+
+def _data(
+    sample: Sample,
+    atoms: list[str],
+    parts: Mapping[str, tuple[str, ...]],
+    safe: Mapping[str, str],
+    file: str,
+) -> list[str]:
+    """Read the data, and make the columns that lavaan needs under other names or codes."""
+    dummies, ordinal = _dummies(sample), sample.coding.ordinal if sample.coding else {}
+    sources = list(dict.fromkeys(dummies[x][0] if x in dummies else x for x in atoms))
+    headers = {x: sample.headers[at] for x, at in zip(sources, locate(sample.headers, sources)[0])}
+    made = {}
+    for name in atoms:
+        source, level = dummies.get(name, (name, None))
+        column = f"data[[{_literal(headers[source])}]]"
+        if name in dummies:
+            made[safe[name]] = f"as.numeric({column} == {_literal(_as_read(level))})"
+        elif name in ordinal and not _ascend(ordinal[name]):
+            levels = _literal([_as_read(x) for x in ordinal[name]])
+            made[safe[name]] = f"ordered({column}, levels = {levels})"
+        elif headers[name] != safe[name]:
+            made[safe[name]] = column
+    lines = [
+        '# The data frame that was fitted. In Python: data.to_csv("data.csv", index=False)',
+        "if (!is.data.frame(data)) {",
+        f"  data <- read.csv({_literal(file)}, check.names = FALSE, strip.white = TRUE,",
+        '                   na.strings = c("", "NA"), encoding = "UTF-8")',
+        "}",
+    ]
+    lines += [f"data${name} <- {code}" for name, code in made.items()]
+    return lines + [
+        f"data${safe[name]} <- " + " * ".join(f"data${safe[part]}" for part in of)
+        for name, of in parts.items()
+        if len(of) > 2
+    ]
+
+
+def _as_read(level: Any) -> Any:
+    """A category as read.csv reads it: text that spells a number is that number."""
+    return number(level) if isinstance(level, str) and number(level) is not None else level
+
+
+def _as_r_prints(label: str) -> str:
+    value = number(label)
+    return {"True": "TRUE", "False": "FALSE"}.get(label, label if value is None else numeral(value))
+
+
+def _ascend(levels: tuple[Any, ...]) -> bool:
+    """Whether lavaan, which sorts the values, finds this order by itself."""
+    return all(isinstance(x, Real) for x in levels) and list(levels) == sorted(levels)
+
+
+def _moments(sample: Sample, safe: Mapping[str, str], has_means: bool) -> list[str]:
+    """The given moments, as they were analysed."""
+    covariances, means = [], []
+    for group in sample.groups:
+        names = _literal([safe[name] for name in group.names])
+        rows = ",\n".join("  " + ", ".join(map(numeral, row)) for row in group.moments.cov)
+        size = len(group.names)
+        covariances.append(f"matrix(c(\n{rows}\n), {size}, dimnames = rep(list({names}), 2))")
+        means.append(f"setNames({_literal(group.moments.mean)}, {names})")
+
+    def by_group(codes: list[str]) -> str:
+        return codes[0] if len(codes) == 1 else f"list({', '.join(codes)})"
+
+    return [f"covariances <- {by_group(covariances)}"] + [f"means <- {by_group(means)}"] * has_means
