@@ -121,7 +121,8 @@ def test_units_do_not_matter(power, x_power, shift):
     data = items()
     values, x = data[["u1", "x2", "x5"]].to_numpy(), data[["ageyr"]].to_numpy(float)
     plain = moments(values, [0], covariates=x)
-    moved = moments((values + [0, shift, 0]) * [1, 10**power, 1], [0], covariates=x * 10**x_power)
+    values = np.add(values, [0, shift, 0]) * [1, 10**power, 1]
+    moved = moments(values, [0], covariates=x * 10**x_power)
     z_plain, z_moved = ((m.statistics / m.influence.std(0))[5:] for m in (plain, moved))
     np.testing.assert_allclose(z_moved, z_plain, rtol=1e-6)
 

@@ -7,6 +7,7 @@ equations. As in lavaan and Mplus, B is estimated by outer products of the score
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,12 @@ class OrdinalMoments:
         return np.repeat(np.arange(len(self.cov)), np.maximum(self.categories - 1, 1))
 
     @property
+    def intercepts(self) -> np.ndarray:
+        """0 for an ordinal variable."""
+        firsts = np.searchsorted(self.owners, np.arange(len(self.cov)))
+        return np.where(self.categories, 0.0, -self.thresholds[firsts])
+
+    @cached_property
     def statistics(self) -> np.ndarray:
         variances = self.cov.diagonal()[self.categories == 0]
         pairs = self.cov[np.triu_indices(len(self.cov), 1)]

@@ -1,0 +1,219 @@
+"""Least squares for ordinal and mixed data: F = (s − σ)'W(s − σ) (Muthén 1984).
+
+W is the inverse of Γ (WLS) or of its diagonal (DWLS), or the identity (ULS).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
+
+from semlite.data.checks import check_covariance
+from semlite.data.moments import Moments, sample_moments
+from semlite.data.ordinal import OrdinalMoments, ordinal_moments
+from semlite.data.sample import Group
+from semlite.errors import DataError, Diagnostic, listed
+from semlite.estimators.base import Kernel, Levels, Whitened, gamma_root
+from semlite.estimators.complete import fixed_predictors
+from semlite.estimators.fitting import Solved
+from semlite.estimators.ordinal_model import Implication, Responses, responses
+from semlite.model.structure import Slopes
+from semlite.model.table import Block
+from semlite.runtime import Array, Derivatives
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """W = (DLL'D)⁻¹, where D is diagonal and L, for full WLS only, lower triangular."""
+
+    deviations: Array
+    lower: Array | None = None
+
+    def whiten(self, columns: Array) -> Array:
+        """W^½ times a vector or a matrix."""
+        scaled = (columns.T / self.deviations).T
+        if self.lower is None:
+            return scaled
+        return solve_triangular(self.lower, scaled, lower=True, check_finite=False)
+
+    def weigh(self, vector: Array) -> Array:
+        """W times a vector."""
+        half = self.whiten(vector)
+        if self.lower is not None:
+            half = solve_triangular(self.lower, half, trans="T", lower=True, check_finite=False)
+        return half / self.deviations
+
+    def among(self, chosen: Array) -> "Weights":
+        """For some of the statistics, when the others are fitted freely."""
+        if self.lower is None:
+            return Weights(self.deviations[chosen])
+        rows = self.lower[chosen]
+        return Weights(self.deviations[chosen], np.linalg.cholesky(rows @ rows.T))
+
+
+def _choose_weights(estimator: str, root: Array, where: str) -> Weights:
+    """For statistics with Γ = root'root."""
+    if estimator == "ULS":
+        return Weights(np.ones(root.shape[1]))
+    deviations = np.sqrt(np.einsum("ij,ij->j", root, root))
+    if estimator == "DWLS":
+        return Weights(deviations)
+    if len(root) >= root.shape[1]:
+        scaled = root / deviations
+        lower, failed = dpotrf(scaled.T @ scaled, lower=True)
+        if not failed and lower.diagonal().min(initial=1) > 1e-6:
+            return Weights(deviations, lower)
+    raise DataError(
+        f"WLS inverts the covariance matrix of {root.shape[1]} statistics, which is singular"
+        f'{where}: it needs far more rows than statistics. Use estimator="WLSMV".'
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class OrdinalLeastSquares:
+    """The discrepancy of one group. `ordinal_least_squares` makes it."""
+
+    group: Group
+    estimator: str
+    names: tuple[str, ...]  # of the responses
+    predictors: Array  # the places of the other variables
+    predictor_moments: Moments
+    sample: OrdinalMoments  # with Γ's root in place of the influence
+    weights: Weights
+    loglik: float = math.nan
+
+    @property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        return self.sample.diagnostics
+
+    @property
+    def count(self) -> int:
+        nx = len(self.predictors)
+        return len(self.sample.statistics) + nx * (nx + 3) // 2
+
+    @cached_property
+    def unrestricted(self) -> tuple[Moments, ...]:
+        """Of the predictors and the responses y*, whose intercepts are 0 if they are ordinal."""
+        sample, x, size = self.sample, self.predictors, len(self.group.names)
+        y = np.setdiff1d(np.arange(size), x)
+        effects = np.zeros((size, len(x)))
+        effects[x], effects[y] = np.eye(len(x)), sample.slopes
+        mean = effects @ self.predictor_moments.mean
+        cov = effects @ self.predictor_moments.cov @ effects.T
+        mean[y] += sample.intercepts
+        cov[np.ix_(y, y)] += sample.cov
+        return (Moments(mean, cov),)
+
+    @cached_property
+    def starts(self) -> dict[tuple[str, str, str], float]:
+        """Starting values for rows outside the RAM."""
+        return {
+            (name, "|", rhs): t for (name, rhs), t in self.named(self.sample.thresholds).items()
+        }
+
+    def named(self, thresholds: Array) -> dict[tuple[str, str], float]:
+        """The ordinal variables' thresholds, by variable and by "t1", "t2", …"""
+        owners = self.sample.owners
+        numbers = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
+        return {
+            (self.names[v], f"t{k}"): value
+            for v, k, value in zip(owners.tolist(), numbers.tolist(), thresholds.tolist())
+            if self.sample.categories[v]
+        }
+
+    def kernel(self, levels: Levels) -> Kernel:
+        return partial(self._derivatives, responses(levels[0]), True)
+
+    def fisher(self, levels: Levels, x: Array) -> Derivatives:
+        return self._derivatives(responses(levels[0]), False, x)
+
+    def _derivatives(self, model: Responses, exact: bool, x: Array) -> Derivatives:
+        try:
+            at = Implication(model, x)
+        except np.linalg.LinAlgError:
+            return math.nan, np.zeros(len(x)), np.zeros((len(x), len(x)))
+        gap = at.statistics - self.sample.statistics
+        residuals, slopes = self.weights.whiten(gap), self.weights.whiten(at.jacobian())
+        hessian = slopes.T @ slopes
+        if exact:
+            hessian += at.curvature(self.weights.weigh(gap))
+        return float(residuals @ residuals), 2 * residuals @ slopes, 2 * hessian
+
+    @cached_property
+    def _whitened_root(self) -> Array:
+        return self.weights.whiten(self.sample.influence.T).T
+
+    def whitened(self, levels: Levels, x: Array) -> Whitened:
+        slopes = Implication(responses(levels[0]), x).jacobian()
+        return Whitened(self.weights.whiten(slopes), self._whitened_root)
+
+    def scores(self, levels: Levels, x: Array) -> Array:
+        raise NotImplementedError("least squares has no likelihood")
+
+    def saturated_trace(self, levels: Levels) -> float:
+        raise NotImplementedError("least squares has no likelihood")
+
+
+def ordinal_least_squares(
+    estimator: str, group: Group, blocks: tuple[Block, ...]
+) -> OrdinalLeastSquares:
+    x, values, names = fixed_predictors(blocks[0]), group.values, np.array(group.names, object)
+    y = np.setdiff1d(np.arange(len(names)), x)
+    numeric = np.array([name not in group.categories for name in names]) & ~np.isnan(values).any(0)
+    if numeric.any() and group.nobs:
+        mean, cov = sample_moments(values[:, numeric], group.weights)
+        check_covariance(cov, mean, tuple(names[numeric]), group.nobs, group.where)
+    sample = ordinal_moments(
+        values[:, y], names[y], group.categories, values[:, x], group.weights, group.where
+    )
+    # The influence is already weighted. As in lavaan, clusters change Γ but not W.
+    influence, design = sample.influence, replace(group, weights=None)
+    root = gamma_root(replace(design, clusters=None), influence.__getitem__, influence.shape[1])
+    if estimator != "ULS":
+        _refuse_infinite_weights(sample, names[y], group.where)
+    weights = _choose_weights(estimator, root, group.where)
+    if group.clusters is not None:
+        root = gamma_root(design, influence.__getitem__, influence.shape[1])
+    sample = replace(sample, influence=root)
+    mean, cov = sample_moments(values[:, x], group.weights)
+    of_predictors = Moments(mean, cov * (group.nobs / group.size))
+    return OrdinalLeastSquares(group, estimator, tuple(names[y]), x, of_predictors, sample, weights)
+
+
+def _refuse_infinite_weights(sample: OrdinalMoments, names: Sequence[str], where: str) -> None:
+    continuous, sd = np.flatnonzero(sample.categories == 0), np.sqrt(sample.cov.diagonal())
+    i, j = (np.append(continuous, side) for side in np.triu_indices(len(names), 1))
+    own = sample.influence[:, sample.influence.shape[1] - len(i) :]
+    exact = np.sqrt(np.einsum("ij,ij->j", own, own)) < 1e-8 * sd[i] * sd[j]
+    if exact.any():
+        raise DataError(
+            f"A variance or correlation of {listed(names[v] for v in np.union1d(i[exact], j[exact]))}"
+            f"{where} has no sampling error, so its weight would be infinite. Name a variable "
+            "with two values in ordered=, and drop one that repeats another."
+        )
+
+
+def with_remainders(solved: Solved) -> Solved:
+    """Fill in the residual variances (delta) or scale factors (theta) of ordinal variables."""
+    structure, values, slopes = solved.problem.structure, solved.values.copy(), []
+    for layout, span, chain, (columns, matrix) in zip(
+        structure.layouts, solved.table.spans, structure.chains, solved.slopes
+    ):
+        model, matrix = responses(layout, all_remainders=True), matrix.copy()
+        at, ordinal = Implication(model, chain.cells(solved.outcome.x)), model.ordinal
+        if model.theta:
+            op, factors = "~*~", at.delta[ordinal]
+            found, moves = factors, at.log_delta_slopes[ordinal]
+        else:
+            op, factors = "~~", model.scale[ordinal] ** 2
+            found, moves = factors * at.remainders, at.remainder_slopes
+        row_of = {row.key: i for i, row in enumerate(layout.block.rows)}
+        names = [layout.block.variables.observed[v] for v in model.y[ordinal]]
+        rows = [row_of[name, op, name] for name in names]
+        values[span][rows], matrix[rows] = found, chain.pull(factors[:, None] * moves)
+        slopes.append(Slopes(columns, matrix))
+    return replace(solved, values=values, slopes=tuple(slopes))
