@@ -33,7 +33,8 @@ def test_the_cubic_has_the_wanted_moments(skewness, room):
 def test_the_cubics_have_the_wanted_correlation(r, first, second):
     cov = np.array([[4, 6 * r], [6 * r, 9]])
     population = Population.of("ab", np.zeros(2), cov, [first, second], 7)
-    rho, rest = population.root[1]
+    rho = population.root[0] @ population.root[1]
+    rest = np.sqrt(1 - rho**2)
     a = cubic(population.cubics[:, 0], NODES[:, None])
     b = cubic(population.cubics[:, 1], rho * NODES[:, None] + rest * NODES)
     assert WEIGHTS @ (a * b) @ WEIGHTS == pytest.approx(r, abs=1e-9)

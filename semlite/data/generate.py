@@ -20,7 +20,7 @@ from semlite.errors import ModelError, OptionError, listed
 class Population:
     mean: np.ndarray
     sd: np.ndarray
-    root: np.ndarray  # the Cholesky factor of the normal variables' correlations
+    root: np.ndarray  # a square root of the normal variables' correlations
     cubics: np.ndarray | None  # rows b, c, d of y = −c + bz + cz² + dz³; None if all are normal
 
     @classmethod
@@ -34,28 +34,26 @@ class Population:
     ) -> "Population":
         """`skewness` and (excess) `kurtosis` are one number, or one for each variable."""
         variances = np.diag(cov)
-        if not (variances > 0).all():
-            bad = listed(np.array(list(names))[~(variances > 0)])
-            raise ModelError(f"The model implies no positive variance for {bad}.")
-        sd = np.sqrt(variances)
-        cor = cov / np.outer(sd, sd)
-        if bad := _indefinite(names, cor):
+        if bad := listed(name for name, v in zip(names, variances) if not 0 <= v < np.inf):
+            raise ModelError(f"The model implies a negative or infinite variance for {bad}.")
+        sd, cor = np.sqrt(variances), _correlations(cov)
+        if bad := indefinite(names, cor):
             raise ModelError(
                 f"No data can have the covariances that the model implies for {bad}: they are "
                 "not positive definite. Lower the covariances or raise the residual variances."
             )
         shapes = list(zip(*(np.broadcast_to(v, len(names)) for v in (skewness, kurtosis))))
         if not np.any(shapes):
-            return cls(mean, sd, np.linalg.cholesky(cor), None)
+            return cls(mean, sd, _root(cor), None)
         solved = {shape: fleishman(*shape) for shape in set(shapes)}
         cubics = np.array([solved[shape] for shape in shapes]).T
         normal_cor = intermediate_correlations(names, cor, cubics)
-        if bad := _indefinite(names, normal_cor):
+        if bad := indefinite(names, normal_cor):
             raise OptionError(
                 f"The correlations of {bad} cannot be reached with this skewness and kurtosis. "
                 "Ask for milder ones."
             )
-        return cls(mean, sd, np.linalg.cholesky(normal_cor), cubics)
+        return cls(mean, sd, _root(normal_cor), cubics)
 
     def draw(self, nobs: int, rng: np.random.Generator) -> np.ndarray:
         z = rng.standard_normal((nobs, len(self.sd))) @ self.root.T
@@ -120,8 +118,20 @@ def intermediate_correlations(
     return high
 
 
-def _indefinite(names: Sequence[str], cor: np.ndarray) -> str:
-    """The variables that keep a correlation matrix from being positive definite, if any."""
-    values, vectors = np.linalg.eigh(cor)
+def indefinite(names: Sequence[str], cov: np.ndarray) -> str:
+    """The variables that keep a matrix from being positive semidefinite, if any."""
+    values, vectors = np.linalg.eigh(_correlations(cov))
     weights = np.abs(vectors[:, 0])
-    return "" if values[0] > 1e-12 else listed(np.array(list(names))[weights > 0.2 * weights.max()])
+    blamed = (name for name, weight in zip(names, weights) if weight > 0.2 * weights.max())
+    return "" if values[0] > -1e-9 else listed(blamed)
+
+
+def _correlations(cov: np.ndarray) -> np.ndarray:
+    sd = np.sqrt(np.where(cov.diagonal() == 0, 1.0, np.abs(cov.diagonal())))
+    return cov / np.outer(sd, sd)
+
+
+def _root(cor: np.ndarray) -> np.ndarray:
+    """The symmetric root, which is unique, and exists where a variable has no residual too."""
+    values, vectors = np.linalg.eigh(cor)
+    return (vectors * np.sqrt(np.where(values > 1e-13, values, 0.0))) @ vectors.T

@@ -17,6 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from semlite.errors import OptionError
+from semlite.solve.threads import one_blas_thread
 
 T = TypeVar("T")
 Seed = int | np.random.Generator | None
@@ -55,6 +56,7 @@ def stream(entropy: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=key))
 
 
+@one_blas_thread()
 def run_tasks(
     task: Callable[[int], T], count: int, *, n_jobs: int | None = None, title: str = ""
 ) -> list[T]:
@@ -96,5 +98,6 @@ def _chunks(
     )
 
 
+@one_blas_thread()
 def _run_chunk(task: Callable[[int], T], indices: range) -> list[T]:
     return [task(index) for index in indices]

@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 from semlite.errors import DataError
-from semlite.inference.parallel import Seed, checked_count, entropy_of, run_tasks, stream
+from semlite.inference.parallel import Seed, T, checked_count, entropy_of, run_tasks, stream
 
 Outcome = tuple[np.ndarray, bool] | None
 Refit = Callable[[np.ndarray], Outcome]
@@ -51,7 +51,7 @@ class Plan:
         return cls(strata, cluster_of_row)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """The rows of one bootstrap sample, in no set order."""
+        """The rows of one bootstrap sample. Those of whole clusters come sorted."""
         picks = [units[rng.integers(len(units), size=len(units))] for units in self.strata]
         return self.rows_of(np.concatenate(picks))
 
@@ -82,7 +82,7 @@ class Draws:
         )
 
 
-def attempt(refit: Refit, data: np.ndarray) -> Outcome:
+def attempt(refit: Callable[[T], Outcome], data: T) -> Outcome:
     """One refit. A sample that is degenerate by chance is a failure to count, not an error."""
     try:
         with np.errstate(all="ignore"):

@@ -72,8 +72,8 @@ class Bootstrap:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         tried = len(self._sample.values) + self.failed
-        undefined = self.draws.apply(lambda column: (~np.isfinite(column)).sum())
-        undefined = undefined[undefined > 0]
+        gaps = np.count_nonzero(~np.isfinite(self._sample.values), axis=0)
+        undefined = {name: gaps[row] for name, row in self._rows_by_name.items() if gaps[row]}
         found = []
         if self.failed:
             message = (
@@ -87,10 +87,10 @@ class Bootstrap:
                 "They are kept, as leaving them out would bias the intervals."
             )
             found.append(Diagnostic("inadmissible_draws", message))
-        if len(undefined):
+        if undefined:
             counts = listed(f"{name} ({count})" for name, count in undefined.items())
             message = f"Of {tried} draws, some gave no value and do not count for: {counts}."
-            found.append(Diagnostic("undefined_draws", message, tuple(undefined.index)))
+            found.append(Diagnostic("undefined_draws", message, tuple(undefined)))
         return tuple(found)
 
     def parameter_estimates(
@@ -193,15 +193,24 @@ def bootstrap(
     estimand: Estimand, refit: Refit, plan: Plan, draws: int, seed: Seed, n_jobs: int | None
 ) -> Bootstrap:
     """Resample, warn of the draws that went wrong, and return the record."""
+    return warned(quiet_bootstrap(estimand, refit, plan, draws, seed, n_jobs))
+
+
+def warned(result: Bootstrap) -> Bootstrap:
+    warn(result.diagnostics)
+    return result
+
+
+def quiet_bootstrap(
+    estimand: Estimand, refit: Refit, plan: Plan, draws: int, seed: Seed, n_jobs: int | None
+) -> Bootstrap:
     sample = resample(refit, plan, draws, seed, n_jobs)
     if len(sample.values) < 2:
         raise ModelError(
             f"{sample.failed} of {draws} bootstrap draws failed, which leaves no intervals. "
             "The model needs more rows than these, or fewer parameters."
         )
-    result = Bootstrap(estimand, sample, partial(jackknife, refit, plan, n_jobs))
-    warn(result.diagnostics)
-    return result
+    return Bootstrap(estimand, sample, partial(jackknife, refit, plan, n_jobs))
 
 
 def first_rows(names: Sequence[str | None]) -> dict[str, int]:

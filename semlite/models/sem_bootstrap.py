@@ -1,0 +1,194 @@
+"""Resampling a structural equation model: the bootstrap, Bollen-Stine and Monte Carlo draws."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semlite.data.sample import Group
+from semlite.errors import Diagnostic, ModelError, OptionError
+from semlite.estimators.alignment import Alignment
+from semlite.estimators.fitting import Solved
+from semlite.estimators.refit import Refitter
+from semlite.inference.analysis import Analysis
+from semlite.inference.bollen_stine import under_the_model
+from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
+from semlite.inference.resample import Draws, Outcome, Plan, resample
+from semlite.model.table import Role
+from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, quiet_bootstrap, warned
+from semlite.models.estimators import Estimator
+from semlite.runtime import Array
+from semlite.solve.threads import one_blas_thread
+from semlite.stats.diagnostics import inadmissible
+from semlite.stats.draws import covariance_of_draws, normal_draws, standardized_draws
+from semlite.stats.parameters import distinct_names, with_defined
+
+MOST_VALUES = 200_000_000  # draws × rows of the table, which take 1.6 GB
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """Solves the model for some of the rows, which are numbered through the groups in turn."""
+
+    groups: tuple[Group, ...]
+    refit: Callable[[Sequence[Group]], Solved]
+    alignment: Alignment
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum([0, *(len(group.values) for group in self.groups)])
+
+    def plan(self) -> Plan:
+        groups = np.repeat(np.arange(len(self.groups)), np.diff(self.starts))
+        clusters = [
+            g.clusters + at for g, at in zip(self.groups, self.starts) if g.clusters is not None
+        ]
+        return Plan.of(len(groups), groups, np.concatenate(clusters) if clusters else None)
+
+    def solved(self, rows: Array) -> Solved:
+        parts = zip(self.groups, self.starts, self.starts[1:])
+        return self.refit([_taken(g, rows[(rows >= a) & (rows < b)] - a) for g, a, b in parts])
+
+    def estimates(self, rows: Array) -> Outcome:
+        solved = self.solved(rows)
+        if not solved.outcome.converged:
+            return None
+        values = with_defined(self.alignment.solved.table, self.alignment(solved.values))
+        return values, not any(inadmissible(solved))
+
+    def statistic(self, rows: Array) -> Outcome:
+        solved = self.solved(rows)
+        value = solved.problem.size * solved.outcome.point.value
+        return (np.array([value]), True) if solved.outcome.converged else None
+
+
+def _taken(group: Group, rows: Array) -> Group:
+    if group.clusters is None:
+        return group.take(rows)
+    # A cluster that is drawn twice counts as two. A row's copies lie side by side.
+    copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    clusters = np.unique(group.clusters[rows] + copy * group.nobs, return_inverse=True)[1]
+    return replace(group.take(rows), clusters=clusters)
+
+
+def refitter(estimator: Estimator, solved: Solved) -> Callable[[Sequence[Group]], Solved]:
+    if estimator.refit:
+        return partial(estimator.refit, solved)
+    return Refitter(solved, estimator.discrepancy, estimator.finish)
+
+
+def bootstrap_fit(
+    analysis: Analysis, estimator: Estimator, draws: int, seed: Seed, n_jobs: int | None
+) -> Bootstrap:
+    draws, resampler = _checked(analysis, draws, "bootstrap"), _resampler(analysis, estimator)
+    return bootstrap(
+        _estimand(analysis), resampler.estimates, resampler.plan(), draws, seed, n_jobs
+    )
+
+
+@one_blas_thread()
+def monte_carlo(analysis: Analysis, draws: int, seed: Seed) -> Bootstrap:
+    """Draws from the estimates' normal approximation (MacKinnon, Lockwood and Williams 2004)."""
+    draws = _checked(analysis, draws, "Monte Carlo intervals")
+    if not np.isfinite(analysis.covariance.matrix).all():
+        raise OptionError('Monte Carlo intervals need standard errors. Fit without se="none".')
+    values = normal_draws(analysis.solved, analysis.covariance, draws, stream(entropy_of(seed)))
+    sample = Draws(with_defined(analysis.table, values), np.arange(draws))
+    return warned(Bootstrap(_estimand(analysis), sample))
+
+
+def with_resampling(
+    analysis: Analysis, estimator: Estimator, options: Mapping[str, Any]
+) -> tuple[Analysis, tuple[Diagnostic, ...]]:
+    """The analysis with what se="bootstrap" and test="bollen.stine" ask for, if anything."""
+    inference, notes = analysis.inference, tuple[Diagnostic, ...]()
+    wanted = inference.se == "bootstrap" or inference.test == "bollen.stine"
+    if inference.test == "bollen.stine":
+        _refuse_bollen_stine(analysis)
+    if not wanted or not analysis.converged:
+        return analysis, notes
+    draws = checked_count("bootstrap", options.get("bootstrap", 1000), 2, _most_draws(analysis))
+    settings = draws, options.get("seed"), options.get("n_jobs")
+    if inference.se == "bootstrap":
+        resampler = _resampler(analysis, estimator)
+        boot = quiet_bootstrap(
+            _estimand(analysis), resampler.estimates, resampler.plan(), *settings
+        )
+        values = boot._sample.values[:, : len(analysis.table.rows)]
+        spread = covariance_of_draws(analysis.solved, analysis.covariance, values)
+        analysis, notes = replace(analysis, draws=values, covariance=spread), boot.diagnostics
+    if inference.test == "bollen.stine":
+        pvalue, more = _bollen_stine(analysis, estimator, *settings)
+        analysis = replace(analysis, test=replace(analysis.test, bootstrap_pvalue=pvalue))
+        notes += more
+    return analysis, notes
+
+
+def _refuse_bollen_stine(analysis: Analysis) -> None:
+    table, (first, *_) = analysis.table, analysis.sample.groups
+    if first.categories or table.nlevels > 1 or first.names != table.blocks[0].variables.observed:
+        raise OptionError(
+            'test="bollen.stine" needs continuous data at one level, without aux=. Use a scaled '
+            'test: estimator="WLSMV" for ordered variables, else "MLR".'
+        )
+
+
+def _bollen_stine(
+    analysis: Analysis, estimator: Estimator, draws: int, seed: Seed, n_jobs: int | None
+) -> tuple[float, tuple[Diagnostic, ...]]:
+    if analysis.test.df <= 0:
+        return math.nan, ()
+    solved = analysis.solved
+    groups = tuple(under_the_model(solved, number) for number in range(solved.table.ngroups))
+    refit = refitter(replace(estimator, finish=()), solved)
+    resampler = Resampler(groups, refit, Alignment(solved))
+    sample = resample(resampler.statistic, resampler.plan(), draws, seed, n_jobs)
+    pvalue = np.mean(sample.values > analysis.test.statistic) if len(sample.values) else math.nan
+    message = f"{sample.failed} of {draws} Bollen-Stine draws failed, and its p value omits them."
+    return float(pvalue), (Diagnostic("failed_draws", message),) * bool(sample.failed)
+
+
+def _resampler(analysis: Analysis, estimator: Estimator) -> Resampler:
+    if analysis.sample.groups[0].rows is None:
+        raise OptionError(
+            "The bootstrap needs the rows of the data. Fit with data=, or use monte_carlo()."
+        )
+    solved = analysis.solved
+    return Resampler(analysis.sample.groups, refitter(estimator, solved), Alignment(solved))
+
+
+def _most_draws(analysis: Analysis) -> int:
+    return min(MOST_VALUES // len(analysis.table.rows), 1_000_000)
+
+
+def _checked(analysis: Analysis, draws: int, what: str) -> int:
+    analysis.require_convergence(what)
+    if analysis.covariance.inverse.flat.size:
+        raise ModelError(f"The model is not identified, so it has no {what}. See its diagnostics.")
+    return checked_count("draws", draws, 2, _most_draws(analysis))
+
+
+def estimated_names(analysis: Analysis) -> list[str | None]:
+    """A name for each estimated row and defined parameter, and None for the other rows."""
+    table = analysis.table
+    ordinal = {name for block in table.blocks for name in block.variables.categories}
+    return [
+        name if row.free or (row.role is Role.DERIVED and row.lhs not in ordinal) else None
+        for row, name in zip(table.rows, distinct_names(table))
+    ] + [definition.name for definition in table.definitions]
+
+
+def _estimand(analysis: Analysis) -> Estimand:
+    table, solved = analysis.table, analysis.solved
+    copied = [row.role is Role.SAMPLE for row in table.rows] + [False] * len(table.definitions)
+    return Estimand(
+        pd.DataFrame(table.keys()),
+        estimated_names(analysis),
+        with_defined(table, solved.values),
+        partial(standardized_draws, solved),
+        np.array(copied),
+    )

@@ -1,0 +1,56 @@
+"""What follows from draws of the rows' values: their standardized values and their covariance."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from semlite.estimators.fitting import Solved
+from semlite.inference.covariance import Covariance
+from semlite.model.layout import Layout
+from semlite.runtime import Array
+from semlite.stats.parameters import with_defined
+from semlite.stats.standardize import multipliers
+
+
+def standardized_draws(solved: Solved, draws: Array) -> Array:
+    """`std.all` of each draw's rows, and then its defined parameters on that scale."""
+    blocks = []
+    for layout, span in zip(solved.layouts, solved.table.spans):
+        values = draws[:, span]
+        pieces = np.array_split(values, 1 + len(values) * len(layout.units.scale) ** 2 // 2**20)
+        variances = np.vstack([_variances(layout, piece) for piece in pieces])
+        blocks.append(np.where(values == 0, 0.0, values * multipliers(layout, variances=variances)))
+    return with_defined(solved.table, np.hstack(blocks))
+
+
+def _variances(layout: Layout, draws: Array) -> Array:
+    """For each draw: all variables' variances, their residual variances, and a 1."""
+    (row, col, path, half), m = layout.cells, len(layout.units.scale)
+    cells, (paths, covariances) = draws * layout.factors, np.zeros((2, len(draws), m, m))
+    a, s = path & (half > 0) & (col != layout.nobserved), ~path & (half > 0)
+    paths[:, row[a], col[a]] = cells[:, a]
+    covariances[:, row[s], col[s]] = covariances[:, col[s], row[s]] = cells[:, s]
+    effects = np.linalg.inv(np.eye(m) - paths)
+    total = ((effects @ covariances) * effects).sum(axis=2)
+    return np.hstack([total, covariances.diagonal(axis1=1, axis2=2), np.ones((len(draws), 1))])
+
+
+def covariance_of_draws(solved: Solved, usual: Covariance, draws: Array) -> Covariance:
+    """The draws' covariance matrix (divisor R), in the solver's coordinates."""
+    size = len(usual.matrix)
+    normal, moved = np.zeros((size, size)), np.zeros((size, len(draws)))
+    # Least squares in the cells, where the data's units play no part.
+    for layout, span, (columns, matrix) in zip(solved.layouts, solved.table.spans, solved.slopes):
+        slopes = layout.to_cell_slopes(matrix)
+        normal[columns[:, None], columns] += slopes.T @ slopes
+        moved[columns] += slopes.T @ layout.to_cell_slopes((draws - draws.mean(axis=0))[:, span].T)
+    z = np.linalg.lstsq(normal, moved)[0]
+    return replace(usual, matrix=z @ z.T / len(draws))
+
+
+def normal_draws(solved: Solved, spread: Covariance, count: int, rng: np.random.Generator) -> Array:
+    """Draws of the rows' values from the normal approximation to the estimates."""
+    variances, directions = np.linalg.eigh(spread.matrix)
+    root = (directions * np.sqrt(np.maximum(variances, 0.0))) @ directions.T
+    z = rng.standard_normal((count, len(root))) @ root
+    return solved.values + np.hstack([z[:, columns] @ by.T for columns, by in solved.slopes])
