@@ -11,7 +11,7 @@ from semlite.errors import (
     SemliteWarning,
 )
 from semlite.models.bootstrap import Bootstrap
-from semlite.models.fit import Fit
+from semlite.models.fit import Fit, anova
 from semlite.models.ggm import GraphicalFit, ggm
 from semlite.models.ggm_path import GraphicalPath, ggm_path
 from semlite.models.glm import GLM, glm
@@ -35,6 +35,7 @@ __all__ = [
     "OptionError",
     "SemliteError",
     "SemliteWarning",
+    "anova",
     "cfa",
     "datasets",
     "ggm",

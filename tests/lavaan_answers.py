@@ -7,6 +7,7 @@ tolerances), `skip` (fit measures to leave out), `nested` (options of a second f
 """
 
 import json
+import re
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -83,8 +84,12 @@ def differences(case):
                 within = 1e-3 * size + 1e-6 if column == "se" else within
                 yield from compare(f"{key} {column}", ours[key][column], row[column], within)
     measures = fit.fit_measures()
+    skipped = {*case.get("skip", ())}
+    if any(row.role.name == "SAMPLE" for row in fit._analysis.table.rows):
+        # With fixed predictors lavaan's GFI ignores their covariances with all other variables.
+        skipped |= {name for name in lavaan["fit_measures"] if re.match("gfi(?!_lisrel)", name)}
     for name, want in lavaan["fit_measures"].items():
-        if name not in case.get("skip", ()) and want is not None:
+        if name not in skipped and want is not None:
             within = 5e-3 + 1e-7 * abs(want) if "logl" in name else 2e-4 + 5e-4 * abs(want)
             yield from compare(name, measures.get(name, np.nan), want, within)
     for method in ("regression", "bartlett"):

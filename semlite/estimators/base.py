@@ -1,6 +1,6 @@
 """What the solver and the inference ask of an estimator."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -30,7 +30,7 @@ class Discrepancy(Protocol):
     """F, the distance from one group's data to the model: 0 at a perfect fit, and size·F is χ².
 
     Its data do not depend on the model's rows, so the same one serves the baseline model and the
-    modification indices. Only robust inference calls the last three methods; options that would
+    modification indices. Only robust inference calls the last four methods; options that would
     call one that an estimator lacks are refused.
     """
 
@@ -65,6 +65,9 @@ class Discrepancy(Protocol):
         """tr(A⁻¹B) of the saturated model: its observed and first-order information."""
 
     def whitened(self, levels: Levels, x: Array) -> Whitened: ...
+
+    def jacobian(self, levels: Levels, x: Array) -> dict[Hashable, Array]:
+        """Each sample statistic's unweighted derivatives in x, under a key free of any order."""
 
 
 Maker = Callable[[Group, tuple[Block, ...]], Discrepancy]

@@ -1,5 +1,6 @@
 """What the estimators for complete, continuous data share: the moments and their variability."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from semlite.data.checks import check_covariance
 from semlite.data.moments import Moments, sample_moments
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic
-from semlite.estimators.base import Whitened, gamma_root
+from semlite.estimators.base import Levels, Whitened, gamma_root
 from semlite.model.layout import Layout
 from semlite.model.ram import implied, jacobian
 from semlite.model.table import Block, Role
@@ -97,10 +98,23 @@ class CompleteData:
 
         return gamma_root(group, influence, self.count)
 
+    def jacobian(self, levels: Levels, x: Array) -> dict[Hashable, Array]:
+        # In the user's units, as lavaan has it, but short of sizes that would swamp the others.
+        scale = levels[0].units.scale[: levels[0].nobserved]
+        typical = np.median(scale)
+        slopes = self.moment_jacobian(levels[0], x, np.diag(np.clip(scale / typical, 0.1, 10)))
+        names, (i, j) = (*self.group.names, ""), self.pairs
+        slopes[i == len(scale)] /= np.clip(typical, 0.1, 10)
+        return {frozenset((names[a], names[b])): row for a, b, row in zip(i, j, slopes)}
+
+    def normal_weights(self, cov: Array) -> tuple[Array, Array]:
+        """T that makes the variables independent, and 1/sd of the statistics of normal T·y."""
+        transform = np.linalg.inv(np.linalg.cholesky(cov))
+        return transform, np.where(self.pairs[0] == self.pairs[1], np.sqrt(0.5), 1.0)
+
     def whitened_by(self, layout: Layout, x: Array, cov: Array) -> Whitened:
         """For the normal-theory weights of this covariance matrix, in standardized units."""
-        transform = np.linalg.inv(np.linalg.cholesky(cov))
-        weights = np.where(self.pairs[0] == self.pairs[1], np.sqrt(0.5), 1.0)
+        transform, weights = self.normal_weights(cov)
         slopes, root = (
             self.moment_jacobian(layout, x, transform),
             self.influence_root(layout, transform),

@@ -103,6 +103,15 @@ class Solved:
         starts = self.problem.structure.layouts
         return tuple(at.at(self.values[span]) for at, span in zip(starts, self.table.spans))
 
+    @cached_property
+    def fitted_layouts(self) -> tuple[Layout, ...]:
+        """The blocks as they were solved, before any step after the fit."""
+        structure = self.problem.structure
+        values = structure.values(self.outcome.x)
+        return tuple(
+            at.at(values[span]) for at, span in zip(structure.layouts, structure.table.spans)
+        )
+
     def levels(self, group: int) -> Levels:
         return tuple(self.layouts[block] for block in self.table.levels_of(group))
 

@@ -1,15 +1,18 @@
 """The test of the model against the saturated one, and its corrections for non-normal data."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc
 
 from semlite.estimators.fitting import Solved
+from semlite.estimators.least_squares import LeastSquares, Metric, full, generalized
 from semlite.inference.covariance import Inference, Sensitivity
-from semlite.inference.information import null_space
+from semlite.inference.information import invert, null_space
+from semlite.model.layout import Layout
 from semlite.model.table import Role
 from semlite.solve.linear import dense
 
@@ -41,6 +44,10 @@ class ChiSquare:
     bootstrap_pvalue: float | None = None
 
     @property
+    def reported(self) -> float:
+        return self.statistic if self.residual_based is None else self.residual_based
+
+    @property
     def pvalue(self) -> float:
         return pvalue(self.statistic, self.df) if self.has_pvalue else math.nan
 
@@ -62,7 +69,8 @@ def model_test(sensitivity: Sensitivity, inference: Inference) -> ChiSquare:
     solved = sensitivity.solved
     df = degrees_of_freedom(solved)
     values = zip(solved.discrepancies, sensitivity.fisher)
-    by_group = tuple(d.group.size * at.value if at.value > 1e-11 else 0.0 for d, at in values)
+    rounding = 1e-11 if df <= 0 else 0.0
+    by_group = tuple(d.group.size * at.value if at.value > rounding else 0.0 for d, at in values)
     statistic, scaled = sum(by_group), None
     if inference.test.startswith("yuan"):
         scaled = mean_scaled(statistic, df, sum(likelihood_traces(sensitivity) * [1, -1]))
@@ -71,7 +79,23 @@ def model_test(sensitivity: Sensitivity, inference: Inference) -> ChiSquare:
     elif inference.test in SECOND_ORDER:
         traces = first_trace(sensitivity), second_trace(sensitivity)
         scaled = second_order(statistic, df, *traces, shifted=inference.test == "scaled.shifted")
+    elif inference.test.startswith("browne"):
+        browne = residual_based(solved, generalized if inference.test.endswith("nt") else full)
+        return ChiSquare(statistic, df, by_group, None, inference.efficient, browne)
     return ChiSquare(statistic, df, by_group, scaled, inference.efficient)
+
+
+def residual_based(solved: Solved, weights: Callable[[LeastSquares, Layout], Metric]) -> float:
+    """What efficient weights leave of the residuals after one more step (Browne 1984)."""
+    structure = solved.problem.structure
+    efficient = tuple(
+        LeastSquares(d.group, tuple(level.block for level in structure.levels(g)), weights)
+        for g, d in enumerate(solved.discrepancies)
+    )
+    problem = replace(solved.problem, discrepancies=efficient)
+    value, gradient, hessian = problem.point(problem.fisher_kernels(), solved.outcome.x)
+    left = value - gradient @ invert(hessian, solved.held).matrix @ gradient / 2
+    return problem.size * float(left) if left > 1e-11 else 0.0
 
 
 def mean_scaled(statistic: float, df: int, trace: float) -> Scaled:
@@ -104,8 +128,7 @@ def likelihood_traces(sensitivity: Sensitivity) -> np.ndarray:
 def first_trace(sensitivity: Sensitivity) -> float:
     """tr(UΓ), where U = W − WΔ(Δ'WΔ)⁻¹Δ'W is what of the weights the model leaves."""
     whole = sum(float(np.vdot(root, root)) for _, root in sensitivity.whitened)
-    meat = dense(sensitivity.average([s.T @ s for s in sensitivity.projected]))
-    return whole - float((sensitivity.expected.matrix * meat).sum())
+    return whole - float((sensitivity.expected.matrix * sensitivity.moment_meat).sum())
 
 
 def second_trace(sensitivity: Sensitivity) -> float:
@@ -120,6 +143,6 @@ def second_trace(sensitivity: Sensitivity) -> float:
             back = root.T @ projected
             crossed.append(back.T @ back)
     inverse = sensitivity.expected.matrix
-    fitted = inverse @ dense(sensitivity.average([s.T @ s for s in sensitivity.projected]))
+    fitted = inverse @ sensitivity.moment_meat
     cross = (inverse * dense(sensitivity.average(crossed))).sum()
     return whole - 2 * float(cross) + float((fitted * fitted.T).sum())

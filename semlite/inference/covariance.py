@@ -97,6 +97,11 @@ class Sensitivity:
         """For each group RD, whose cross product is Δ'WΓWΔ."""
         return [root @ jacobian for jacobian, root in self.whitened]
 
+    @cached_property
+    def moment_meat(self) -> Array:
+        """Δ'WΓWΔ."""
+        return dense(self.average([projected.T @ projected for projected in self.projected]))
+
     @property
     def shares(self) -> list[float]:
         return [d.group.size / self.solved.problem.size for d in self.solved.discrepancies]
@@ -139,7 +144,7 @@ def covariance(sensitivity: Sensitivity, se: str) -> Covariance:
     if se in ("standard", "bootstrap", "none"):
         matrix = bread.matrix if se != "none" else np.full(bread.matrix.shape, np.nan)
     else:
-        meat = dense(sensitivity.average(_meat(sensitivity, se)))
+        meat = sensitivity.moment_meat if ".sem" in se else dense(sensitivity.first_order)
         matrix = bread.matrix @ meat @ bread.matrix
     return Covariance(matrix / size, bread, size)
 
@@ -149,9 +154,3 @@ def no_covariance(solved: Solved) -> Covariance:
     q = len(solved.outcome.x)
     unknown = np.full((q, q), np.nan)
     return Covariance(unknown, Inverse(unknown, np.empty((q, 0)), np.ones(q)), solved.problem.size)
-
-
-def _meat(sensitivity: Sensitivity, se: str) -> list[Array]:
-    if se in ("robust.huber.white", "robust.cluster"):
-        return sensitivity.score_products
-    return [projected.T @ projected for projected in sensitivity.projected]

@@ -2,16 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from semlite.errors import OptionError
 from semlite.estimators.base import Maker
 from semlite.estimators.fitting import Solved
+from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
-from semlite.stats.fit_measures import ml_measures
+from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
+from semlite.stats.residuals import Compared, continuous_moments
+from semlite.stats.scores import Scorer, linear_scores
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Estimator:
     discrepancy: Maker
     measures: Callable[[Analysis], Measures]
     finish: tuple[Callable[[Solved], Solved], ...] = ()  # steps between the fit and the inference
+    scores: Scorer = linear_scores
+    moments: Callable[[Analysis], list[tuple[Compared, Compared]]] = continuous_moments
 
 
 class Kind(NamedTuple):
@@ -53,9 +59,17 @@ def _asked(options: Mapping[str, Any], kind: Kind) -> str:
     return options.get("estimator", "WLSMV" if kind.ordinal else "ML")
 
 
-def choose_estimator(options: Mapping[str, Any], kind: Kind) -> Estimator:
+def choose_method(options: Mapping[str, Any], kind: Kind) -> tuple[Estimator, Inference]:
     name, missing = discrepancy_name(options, kind), options.get("missing", "listwise")
     _refuse_mismatches(options, kind, name, missing)
+    inference = _inference(options, kind)
+    return _estimator(name, missing, kind, inference), inference
+
+
+def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Estimator:
+    if name != "ML":
+        maker = partial(LeastSquares, weights=WEIGHTS[name], normal=inference.se.endswith(".nt"))
+        return Estimator(name, maker, complete_measures)
     return Estimator(name, MaximumLikelihood, ml_measures)
 
 
@@ -78,6 +92,10 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
         ),
         (fiml and name != "ML", f'missing="{missing}" needs estimator="ML", "MLR" or "MLF".'),
         (kind.two_level and name != "ML", 'Two-level models need estimator="ML", "MLR" or "MLF".'),
+        (
+            kind.ordinal and "browne" in options.get("test", ""),
+            "Browne's test is not available for ordered variables. Use the scaled test of WLSMV.",
+        ),
         ("aux" in options and not fiml, 'aux= needs missing="ml".'),
         ("aux" in options and kind.two_level, "aux= is not available for two-level models."),
         (
@@ -107,7 +125,7 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
             raise OptionError(message)
 
 
-def choose_inference(options: Mapping[str, Any], kind: Kind) -> Inference:
+def _inference(options: Mapping[str, Any], kind: Kind) -> Inference:
     asked = _asked(options, kind)
     name, se, test = _SHORTHAND[asked]
     casewise_only = options.get("missing") in ("ml", "ml.x") or kind.two_level
@@ -116,7 +134,7 @@ def choose_inference(options: Mapping[str, Any], kind: Kind) -> Inference:
     if name == "ML" and surveyed and not se:
         se, test = _SHORTHAND["MLR"][1:]
     elif name in ("DWLS", "ULS") and not se:
-        normal = not (kind.ordinal or surveyed)
+        normal = not (kind.ordinal or surveyed or options.get("test") in _SUFFIXES.values())
         se = "robust.sem.nt" if normal else "robust.sem"
         test = None if kind.ordinal else f"browne.residual.{'nt' if normal else 'adf'}"
     elif name == "GLS" and surveyed:

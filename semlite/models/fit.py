@@ -1,22 +1,27 @@
 """The result of fitting a structural equation model. Its methods are calls downward."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from semlite.errors import Diagnostic
+from semlite.errors import Diagnostic, ModelError, OptionError, listed
 from semlite.inference.analysis import Analysis
+from semlite.models import casewise
 from semlite.models.estimators import Estimator
 from semlite.models.options import choice, flag
 from semlite.models.prepare import Call
 from semlite.report.summary import summarize
-from semlite.report.text import Summary
-from semlite.stats import parameters, standardize
+from semlite.report.summary_fit import header_lines, test_lines
+from semlite.report.text import Summary, summary
+from semlite.solve.threads import one_blas_thread
+from semlite.stats import comparison, modification, parameters, residuals, standardize
 from semlite.stats.diagnostics import INADMISSIBLE
 from semlite.stats.indices import Measures
+from semlite.stats.matrices import lisrel_matrices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +95,7 @@ class Fit:
         return parameters.standardized_solution(self._analysis, kind, level)
 
     @cached_property
+    @one_blas_thread()
     def _measures(self) -> Measures:
         if self.converged:
             return self._estimator.measures(self._analysis)
@@ -105,4 +111,89 @@ class Fit:
         return parameters.vcov(self._analysis)
 
     def r_squared(self) -> pd.Series:
-        return pd.Series(standardize.r_squared(self._analysis.solved.layouts[0]))
+        """By variable; the index has the group or level first, where there are several."""
+        self._analysis.require_convergence("R²")
+        layouts = self._analysis.solved.layouts
+        shares = self._by_block(
+            [pd.Series(standardize.r_squared(at), dtype=float) for at in layouts]
+        )
+        return pd.concat(shares) if isinstance(shares, dict) else shares
+
+    def matrices(self) -> dict[Any, Any]:
+        """lambda, theta, psi, beta, nu and alpha; a dict of such dicts for groups or levels."""
+        layouts = self._analysis.solved.layouts
+        return self._by_block([lisrel_matrices(at.block, at.values) for at in layouts])
+
+    def implied(self) -> Any:
+        """The model's `cov` and `mean`; a dict of such records for groups or levels."""
+        pairs = self._estimator.moments(self._analysis)
+        return self._by_block([residuals.labelled(model) for _, model in pairs])
+
+    def sample_statistics(self) -> Any:
+        """The moments that the model was fitted to, in the form of `implied`."""
+        pairs = self._estimator.moments(self._analysis)
+        return self._by_block([residuals.labelled(sample) for sample, _ in pairs])
+
+    def residuals(self, type: Literal["raw", "cor", "standardized"] = "raw") -> Any:
+        """Sample less implied moments: as they are, as correlations, or as z values."""
+        kind = choice("type", type, ("raw", "cor", "standardized"))
+        self._analysis.require_convergence("residuals")
+        if kind == "standardized":
+            found = residuals.standardized_residuals(self._analysis)
+        else:
+            pairs = self._estimator.moments(self._analysis)
+            found = [residuals.residuals(*pair, correlation=kind == "cor") for pair in pairs]
+        return self._by_block([residuals.labelled(each) for each in found])
+
+    @one_blas_thread()
+    def modification_indices(self) -> pd.DataFrame:
+        """The drop in χ² (`mi`) and the change (`epc`) from freeing each parameter, largest first."""
+        return modification.modification_indices(self._analysis)
+
+    def score_test(self) -> pd.DataFrame:
+        """The drop in χ² from releasing each equality alone."""
+        return modification.score_test(self._analysis)
+
+    def wald_test(self, constraints: str) -> pd.Series:
+        """The joint test of equalities among labels, one on each line, such as "a == b"."""
+        return comparison.wald_test(self._analysis, constraints)
+
+    def factor_scores(
+        self, data: Any = None, method: Literal["regression", "bartlett"] = "regression"
+    ) -> pd.DataFrame:
+        """On the index of the fit's data, or of new `data`; NaN for a row that is not used."""
+        how = choice("method", method, ("regression", "bartlett"))
+        return casewise.factor_scores(self._call, self._analysis, self._estimator.scores, data, how)
+
+    def casewise_loglik(self) -> pd.Series:
+        """Each row's part of the log-likelihood; NaN for a row that was not used."""
+        return casewise.casewise_loglik(self._analysis)
+
+    def _by_block(self, results: Sequence[Any]) -> Any:
+        """A lone block's result, or a dict by group label, by level, or by both."""
+        table, groups = self._analysis.table, self._analysis.sample.groups
+        if len(results) == 1:
+            return results[0]
+        keys = [(groups[b.group].label, ("within", "between")[b.level]) for b in table.blocks]
+        if 1 in (table.ngroups, table.nlevels):
+            return {key[table.ngroups == 1]: result for key, result in zip(keys, results)}
+        return dict(zip(keys, results))
+
+    def __repr__(self) -> str:
+        lines = header_lines(self._analysis, self._estimator.name)
+        return str(summary(lines + test_lines(self._analysis) * self.converged, self.diagnostics))
+
+
+def anova(*fits: Fit, **named: Fit) -> pd.DataFrame:
+    """χ² difference tests of nested fits to the same data, scaled where the fits' tests are.
+
+    Rows are sorted by df, and are named "Model 1", "Model 2", … or by the keywords given.
+    """
+    models = {f"Model {i + 1}": fit for i, fit in enumerate(fits)} | named
+    if len(models) < 2 or not all(isinstance(fit, Fit) for fit in models.values()):
+        raise OptionError("anova compares two or more fits from cfa, sem, growth or lavaan.")
+    if len(estimators := {fit._estimator.name for fit in models.values()}) > 1:
+        raise ModelError(
+            f"The fits cannot be compared: their estimators differ ({listed(sorted(estimators))})."
+        )
+    return comparison.compare({name: fit._analysis for name, fit in models.items()})

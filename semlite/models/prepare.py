@@ -19,8 +19,7 @@ from semlite.model.variables import classify, with_dummies
 from semlite.models.estimators import (
     Estimator,
     Kind,
-    choose_estimator,
-    choose_inference,
+    choose_method,
     discrepancy_name,
 )
 from semlite.syntax import Model
@@ -42,6 +41,9 @@ class Call:
     model: Model  # as written
     options: Mapping[str, Any]
 
+    def observed_variables(self) -> tuple[list[str], list[str]]:
+        return _observed_variables(self.model)
+
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
@@ -58,7 +60,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     build = _from_moments if data is None else _from_rows
     table, sample, kind = build(DEFAULTS[function], model, data, options)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
-    estimator, inference = choose_estimator(options, kind), choose_inference(options, kind)
+    estimator, inference = choose_method(options, kind)
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
 
 
@@ -177,17 +179,22 @@ def _from_rows(
     return table, sample, kind
 
 
-def _read_variables(
-    frame: pd.DataFrame, model: Model, options: Mapping[str, Any], design: Design
-) -> Columns:
+def _observed_variables(model: Model) -> tuple[list[str], list[str]]:
+    """All of them, and those that are only ever exogenous predictors."""
     roles = [classify(section.formulas, model.products) for section in model.sections]
     names = list(dict.fromkeys(name for role in roles for name in role.observed))
     if not names:
         raise ModelError("The model has no observed variables.")
-    headers = column_names(frame)
-    _refuse_name_clashes(model, [n for role in roles for n in role.latent], names, headers, design)
     modelled = {n for role in roles for n in role.observed if n not in role.exogenous}
-    predictors = [name for name in names if name not in modelled]
+    return names, [name for name in names if name not in modelled]
+
+
+def _read_variables(
+    frame: pd.DataFrame, model: Model, options: Mapping[str, Any], design: Design
+) -> Columns:
+    (names, predictors), headers = _observed_variables(model), column_names(frame)
+    _refuse_name_clashes(model, names, headers, design)
+    modelled = set(names).difference(predictors)
     asked = options.get("ordered", ())
     ordered = set(modelled if asked is True else asked or ())
     for name in sorted(ordered - {*names, *headers}):
@@ -211,8 +218,9 @@ def _read_variables(
 
 
 def _refuse_name_clashes(
-    model: Model, latent: list[str], observed: list[str], headers: Sequence[str], design: Design
+    model: Model, observed: list[str], headers: Sequence[str], design: Design
 ) -> None:
+    latent = [f.lhs for s in model.sections for f in s.formulas if f.op in ("=~", "<~")]
     if clashes := [name for name in dict.fromkeys(latent) if name in headers]:
         raise ModelError(
             f'{listed(clashes)} stands left of "=~" or "<~", so it is a latent variable, but the '

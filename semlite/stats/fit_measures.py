@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from semlite.data.moments import Moments, correlations
+from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, likelihood_traces
 from semlite.model.layout import Layout
@@ -16,8 +17,13 @@ from semlite.stats.indices import Measures, Misfit, mean_corrected, ratio, suffi
 
 def ml_measures(analysis: Analysis) -> Measures:
     """For maximum likelihood on complete, continuous data."""
+    return complete_measures(analysis) | likelihood_measures(analysis)
+
+
+def complete_measures(analysis: Analysis) -> Measures:
+    """For any estimator of complete, continuous data."""
     baseline, test = baseline_test(analysis), analysis.test
-    found = moment_measures(analysis, baseline) | likelihood_measures(analysis)
+    found = moment_measures(analysis, baseline)
     if test.scaled and baseline.scaled:
         model = mean_corrected(test.statistic, test.df, test.scaled)
         null = mean_corrected(baseline.statistic, baseline.df, baseline.scaled)
@@ -144,7 +150,9 @@ def lisrel_gfi(analysis: Analysis) -> float:
         inverse, p = np.linalg.inv(model.cov), layout.nobserved
         raw_mean = sample.mean + layout.units.centre[:p] / layout.units.scale[:p]
         left = normal_distance(sample.mean - model.mean, sample.cov - model.cov, inverse)
-        found.append({"gfi": 1 - left / normal_distance(raw_mean, sample.cov, inverse)})
+        fixed = np.isin(np.arange(p), fixed_predictors(layout.block))  # their moments are no data
+        whole = normal_distance(raw_mean * ~fixed, sample.cov * ~np.outer(fixed, fixed), inverse)
+        found.append({"gfi": 1 - left / whole})
     return averaged(analysis, found)["gfi"]
 
 

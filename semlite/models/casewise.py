@@ -1,0 +1,87 @@
+"""Results for single rows, laid on the index of the user's frame."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semlite.data.frame import as_frame, read_columns, read_labels
+from semlite.errors import DataError, ModelError, listed, warn
+from semlite.inference.analysis import Analysis
+from semlite.models.prepare import Call
+from semlite.runtime import Array
+from semlite.stats import scores
+
+Rows = list[tuple[Array, Array]]  # for each group, positions in the frame and values
+
+
+def factor_scores(
+    call: Call, analysis: Analysis, scorer: scores.Scorer, data: Any, method: str
+) -> pd.DataFrame:
+    analysis.require_convergence("factor scores")
+    blocks = analysis.table.blocks
+    factors = list(dict.fromkeys(name for block in blocks for name in block.variables.latent))
+    if not factors:
+        raise ModelError("The model has no latent variables, so it has no factor scores.")
+    index, groups = _own_rows(analysis) if data is None else _new_rows(call, analysis, data)
+    found = np.full((len(index), len(factors)), np.nan)
+    for group, (positions, rows) in enumerate(groups):
+        if len(rows):
+            columns = [factors.index(name) for name in blocks[group].variables.latent]
+            found[np.ix_(positions, columns)] = scorer(analysis, group, rows, method)
+    return pd.DataFrame(found, index, factors)
+
+
+def casewise_loglik(analysis: Analysis) -> pd.Series:
+    analysis.require_convergence("log-likelihood")
+    index, groups = _own_rows(analysis)
+    found = np.full(len(index), np.nan)
+    for group, (positions, _) in enumerate(groups):
+        found[positions] = scores.casewise_loglik(analysis, group)
+    return pd.Series(found, index, name="loglik")
+
+
+def _own_rows(analysis: Analysis) -> tuple[pd.Index, Rows]:
+    groups = [(np.asarray(group.positions), group.values) for group in analysis.sample.groups]
+    return analysis.sample.index, groups
+
+
+def _new_rows(call: Call, analysis: Analysis, data: Any) -> tuple[pd.Index, Rows]:
+    """New rows, coded as the fit's were. Incomplete ones are scored only if the fit used such."""
+    frame, sample = as_frame(data), analysis.sample
+    codes = np.zeros(len(frame), int)
+    if len(sample.groups) > 1 or sample.design.group is not None:
+        if sample.design.group is None:
+            raise DataError(
+                "The groups were given as moments, so new rows cannot be sorted into them."
+            )
+        read, known = (
+            read_labels(frame, sample.design.group, "group"),
+            [g.label for g in sample.groups],
+        )
+        unknown = [label for label in map(str, read.labels) if label not in known]
+        if unknown and sample.design.group_label is None:
+            raise DataError(
+                f"The fit has no group {listed(unknown)}; its groups are {listed(known)}."
+            )
+        places = [known.index(str(label)) if str(label) in known else -1 for label in read.labels]
+        codes = np.array([*places, -1])[read.codes]
+    if sample.groups[0].rows is None and not analysis.table.has_means:
+        raise DataError("Scoring rows needs the means. Fit with sample_mean=, or with data=.")
+    names, predictors = call.observed_variables()
+    extra = list(call.options.get("aux", ()))
+    columns = read_columns(
+        frame,
+        names + extra,
+        predictors=predictors,
+        products=call.model.products,
+        coding=sample.coding,
+    )
+    warn(columns.diagnostics)
+    listwise, groups = call.options.get("missing", "listwise") == "listwise", []
+    for code, group in enumerate(sample.groups):
+        values = columns.values[:, [columns.names.index(name) for name in group.names]]
+        gaps = np.isnan(values)
+        positions = np.flatnonzero((codes == code) & ~(gaps.any(1) if listwise else gaps.all(1)))
+        groups.append((positions, values[positions]))
+    return frame.index, groups

@@ -1,0 +1,181 @@
+"""Tests of restrictions: between nested fits, and by Wald's method within one."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from semlite.data.sample import Group
+from semlite.errors import Diagnostic, ModelError, listed, warn
+from semlite.inference.analysis import Analysis
+from semlite.inference.chi_square import SECOND_ORDER, pvalue, second_order
+from semlite.inference.information import null_space
+from semlite.model.constraints import Functions, describe
+from semlite.model.table import Role
+from semlite.runtime import Array
+from semlite.solve.linear import dense
+from semlite.stats.fit_measures import likelihood_measures
+from semlite.syntax import parse_constraints
+
+
+def wald_test(analysis: Analysis, text: str) -> pd.Series:
+    """Of all the equalities in the text at once. Its df is the number of independent ones."""
+    analysis.require_convergence("Wald test")
+    table, covariance = analysis.table, analysis.covariance
+    constraints = parse_constraints(text, [*table.labelled, *(d.name for d in table.definitions)])
+    for constraint in constraints:
+        if constraint.op != "==":
+            raise constraint.position.error('A Wald test is of equalities. Write "==".')
+    values, slopes = analysis.linearized(Functions(table, constraints))
+    se = covariance.standard_errors(slopes)
+    if (untestable := ~(se > 0) | np.isnan(values)).any():
+        named = listed(describe(c) for c, bad in zip(constraints, untestable) if bad)
+        raise ModelError(
+            f"{named} cannot be tested, as it has no standard error: the model fixes it or does "
+            'not identify it, or se="none" was given.'
+        )
+    jacobian, z = slopes.matrix / se[:, None], values / se
+    variances, vectors = np.linalg.eigh(jacobian @ covariance.matrix @ jacobian.T)
+    kept, parts = variances > 1e-10, z @ vectors
+    if np.abs(parts[~kept]).max(initial=0.0) > 1e-4 * (1 + np.abs(z).max()):
+        raise ModelError(f"{listed(map(describe, constraints))} contradict each other. Remove one.")
+    chisq, df = float((parts[kept] ** 2 / variances[kept]).sum()), int(kept.sum())
+    return pd.Series({"chisq": chisq, "df": df, "pvalue": pvalue(chisq, df)})
+
+
+def compare(analyses: Mapping[str, Analysis]) -> pd.DataFrame:
+    """The fits by rising df, each tested against the one above it."""
+    for name, analysis in analyses.items():
+        if not analysis.converged:
+            raise ModelError(f"{name} did not converge, so it cannot be compared.")
+    for (name, one), (other_name, other) in pairwise(analyses.items()):
+        if cause := _difference(one, other):
+            raise ModelError(f"{name} and {other_name} cannot be compared: {cause}")
+    ordered = dict(sorted(analyses.items(), key=lambda item: item[1].test.df))
+    tests = [(math.nan,) * 3] + [difference_test(*pair) for pair in pairwise(ordered.values())]
+    comparable = len({_conditioned_on(analysis) for analysis in ordered.values()}) == 1
+    rows = []
+    for analysis, test in zip(ordered.values(), tests):
+        known = (
+            likelihood_measures(analysis) if analysis.inference.likelihood and comparable else {}
+        )
+        criteria = known.get("aic", math.nan), known.get("bic", math.nan)
+        rows.append((analysis.test.df, *criteria, analysis.test.reported, *test))
+    columns = ["df", "aic", "bic", "chisq", "chisq_diff", "df_diff", "pvalue"]
+    table = pd.DataFrame(rows, list(ordered), columns)
+    warn(_doubts(table, comparable))
+    return table
+
+
+def _doubts(table: pd.DataFrame, comparable: bool) -> list[Diagnostic]:
+    found = []
+    if len(better := table.index[(table["chisq"].diff() < -1e-4) & (table["df_diff"] > 0)]):
+        message = (
+            f"{listed(better)} fits better than a model with fewer degrees of freedom, so the two "
+            "are not nested and their difference is no test. Compare AIC or BIC."
+        )
+        found.append(Diagnostic("not_nested", message))
+    elif len(undefined := table.index[table["chisq_diff"].isna() & (table["df_diff"] > 0)]):
+        message = (
+            f"The scaled difference for {listed(undefined)} is undefined, as its scaling factor is "
+            'not positive. Use estimator="MLMV", or wald_test() on the larger model.'
+        )
+        found.append(Diagnostic("undefined_difference", message))
+    if not comparable:
+        message = (
+            "The models hold different predictors fixed, so their likelihoods are of different "
+            "variables and AIC and BIC are left out. Fit all with fixed_x=False to get them."
+        )
+        found.append(Diagnostic("different_predictors", message))
+    return found
+
+
+def _conditioned_on(analysis: Analysis) -> frozenset[str]:
+    blocks = analysis.table.blocks
+    copied = {row.lhs for block in blocks for row in block.rows if row.role is Role.SAMPLE}
+    return frozenset(n for block in blocks for n in block.variables.exogenous if n in copied)
+
+
+def _difference(one: Analysis, other: Analysis) -> str:
+    """Why the two fits' statistics are not on one scale, if they are not."""
+    groups, others = one.sample.groups, other.sample.groups
+    if [group.label for group in groups] != [group.label for group in others]:
+        return "they have different groups. Fit both with the same group= and group_label=."
+    for a, b in zip(groups, others):
+        if apart := sorted(set(a.names) ^ set(b.names)):
+            return (
+                f"only one has {listed(apart)}. To test a variable's effect, keep it in both "
+                "models and fix its paths at 0 in one."
+            )
+        if a.nobs != b.nobs:
+            return f"they use {a.nobs} and {b.nobs} rows{a.where}. Fit both to the same rows."
+        if a.unbiased != b.unbiased or set(a.categories) != set(b.categories):
+            return "they have different estimators. Give both the same options."
+        if not _same_data(a, b):
+            return f"their data, weights or clusters differ{a.where}. Fit both to the same rows."
+    if one.table.nlevels != other.table.nlevels or one.inference.test != other.inference.test:
+        return "they have different estimators or tests. Give both the same options."
+    return ""
+
+
+def _same_data(a: Group, b: Group) -> bool:
+    order = [b.names.index(name) for name in a.names]
+    if a.rows is None or b.rows is None:
+        return np.allclose(a.moments.cov, b.moments.cov[np.ix_(order, order)], rtol=1e-8, atol=0)
+
+    def content(group: Group, rows: Array) -> Array:
+        """The rows in an order of their own, with their weights and their clusters' sizes."""
+        weights = np.ones(len(rows)) if group.weights is None else group.weights.round(9)
+        clusters = np.arange(len(rows)) if group.clusters is None else group.clusters
+        whole = np.column_stack([rows, weights, np.bincount(clusters)[clusters]])
+        return whole[np.lexsort(whole.T)]
+
+    return np.array_equal(content(a, a.rows), content(b, b.rows[:, order]), equal_nan=True)
+
+
+def difference_test(free: Analysis, restricted: Analysis) -> tuple[float, float, float]:
+    """The χ² difference, scaled if the fits' tests are, with its df and p value."""
+    statistic, df = restricted.test.reported - free.test.reported, restricted.test.df - free.test.df
+    if df == 0:
+        return statistic, 0, math.nan
+    nested, reference = statistic > -1e-4, float(df)
+    if free.inference.test in SECOND_ORDER:
+        traces = _difference_traces(free, restricted)
+        statistic, reference, *_ = second_order(
+            statistic, df, *traces, shifted=free.inference.test == "scaled.shifted"
+        )
+    elif free.test.scaled and restricted.test.scaled:  # Satorra and Bentler (2001)
+        factor = (restricted.test.scaled.trace - free.test.scaled.trace) / df
+        statistic = statistic / factor if factor > 0 else math.nan
+    elif not free.test.has_pvalue and free.test.residual_based is None:
+        return statistic, df, math.nan
+    return statistic, reference, pvalue(statistic, reference) if nested else math.nan
+
+
+def _difference_traces(free: Analysis, restricted: Analysis) -> tuple[float, float]:
+    """tr(UΓ) and tr(UΓUΓ) for what the restricted model gives up (Satorra 2000)."""
+    size, narrow_size = (len(each.solved.outcome.x) for each in (free, restricted))
+    gram, cross = np.zeros((size, size)), np.zeros((size, narrow_size))
+    for group in range(free.table.ngroups):
+        (own, wide), (other, narrow) = (_moment_slopes(each, group) for each in (free, restricted))
+        keys = [key for key in wide if key in narrow]
+        a, b = (np.array([slopes[key] for key in keys]) for slopes in (wide, narrow))
+        gram[np.ix_(own, own)] += a.T @ a
+        cross[np.ix_(own, other)] += a.T @ b
+    # The restricted model's tangent space, in the free model's coordinates.
+    basis, narrow_basis = (null_space(each.solved.held) for each in (free, restricted))
+    tangent = basis @ np.linalg.lstsq(basis.T @ gram @ basis, basis.T @ cross @ narrow_basis)[0]
+    sensitivity = free.sensitivity
+    information = dense(sensitivity.average([d.T @ d for d, _ in sensitivity.whitened]))
+    within = np.linalg.pinv(tangent.T @ information @ tangent, rtol=1e-10, hermitian=True)
+    lost = (sensitivity.expected.matrix - tangent @ within @ tangent.T) @ sensitivity.moment_meat
+    return float(lost.trace()), float((lost * lost.T).sum())
+
+
+def _moment_slopes(analysis: Analysis, group: int) -> tuple[Array, dict]:
+    solved = analysis.solved
+    chain, levels = solved.problem.structure.chains[group], solved.problem.structure.levels(group)
+    slopes = solved.discrepancies[group].jacobian(levels, chain.cells(solved.outcome.x))
+    return chain.columns, dict(zip(slopes, chain.pull(np.array(list(slopes.values())))))
