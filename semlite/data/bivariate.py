@@ -1,10 +1,16 @@
 """Probabilities of intervals and rectangles under the standard normal distribution."""
 
+from functools import cache
+
 import numpy as np
 from scipy.special import ndtr, owens_t
 
 FAR = 1e3  # stands for infinity, so that products with a zero density stay zero
 TINY = 1e-300  # no answer is given a smaller probability
+
+# The nodes that the quadrature needs up to each |ρ| (Genz 2004).
+_REACH, _NODES = (0.3, 0.75, 0.925), (6, 12, 20)
+_legendre = cache(np.polynomial.legendre.leggauss)
 
 
 def density(x: np.ndarray) -> np.ndarray:
@@ -25,19 +31,46 @@ def bivariate_density(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> np.ndarr
 
 
 def bivariate_cdf(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> np.ndarray:
-    """Φ₂(h, k; ρ) for |ρ| < 1, by Owen's (1956) T function. The absolute error is about 1e-16."""
-    below_h, below_k, h, k, rho = np.broadcast_arrays(ndtr(h), ndtr(k), h, k, rho)
-    result = np.minimum(below_h, below_k)  # exact where a limit is infinite
-    inside = (np.abs(h) < FAR / 2) & (np.abs(k) < FAR / 2)
-    h, k = (np.where(np.abs(x) < 1e-100, 1e-100, x) for x in (h[inside], k[inside]))
-    rho = rho[inside]
-    spread = np.sqrt(1 - rho * rho)
-    result[inside] = (
-        0.5 * (below_h[inside] + below_k[inside] - (h * k < 0))
-        - owens_t(h, (k - rho * h) / (h * spread))
-        - owens_t(k, (h - rho * k) / (k * spread))
+    """Φ₂(h, k; ρ) to about 1e-15, where ρ, below 1 in size, varies along the first axis only."""
+    rho, shape = rho.ravel(), np.broadcast_shapes(h.shape, k.shape)
+    h, k, below_h, below_k = (
+        np.broadcast_to(x, shape).reshape(len(rho), -1) for x in (h, k, ndtr(h), ndtr(k))
     )
-    return result
+    finite = (np.abs(h) < FAR / 2) & (np.abs(k) < FAR / 2)
+    h, k = h * finite, k * finite
+    result = below_h * below_k  # exact where a limit is infinite
+    rules = np.searchsorted(_REACH, np.abs(rho))
+    for rule in np.unique(rules):
+        i = slice(None) if (rules == rule).all() else rules == rule
+        if rule < len(_REACH):
+            result[i] += finite[i] * _dependence(h[i], k[i], rho[i, None], _NODES[rule])
+        else:
+            exact = (below_h[i] + below_k[i]) / 2 - _owen(h[i], k[i], rho[i, None])
+            result[i] = np.where(finite[i], exact, result[i])
+    return result.reshape(shape)
+
+
+def _dependence(h: np.ndarray, k: np.ndarray, rho: np.ndarray, nodes: int) -> np.ndarray:
+    """Φ₂ − Φ(h)Φ(k) = ∫ φ₂ dρ, by Gauss-Legendre in asin ρ (Drezner and Wesolowsky 1990)."""
+    product, squares, angle = h * k, (h * h + k * k) / 2, np.arcsin(rho)
+    total, term = np.zeros((2, *h.shape))
+    for node, weight in zip(*_legendre(nodes)):
+        sine = np.sin(angle * (node + 1) / 2)
+        np.multiply(product, sine, out=term)
+        term -= squares
+        term *= 1 / (1 - sine * sine)
+        np.exp(term, out=term)
+        term *= weight
+        total += term
+    return total * (angle / (4 * np.pi))
+
+
+def _owen(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> np.ndarray:
+    """(Φ(h) + Φ(k))/2 − Φ₂, by Owen's (1956) T function: slower, but accurate up to ρ = ±1."""
+    h, k = (np.where(np.abs(x) < 1e-100, 1e-100, x) for x in (h, k))
+    spread = np.sqrt(1 - rho * rho)
+    tails = owens_t(h, (k - rho * h) / (h * spread)) + owens_t(k, (h - rho * k) / (k * spread))
+    return tails + 0.5 * (h * k < 0)
 
 
 def over_cells(corners: np.ndarray) -> np.ndarray:

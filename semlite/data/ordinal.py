@@ -43,11 +43,19 @@ class OrdinalMoments:
         firsts = np.searchsorted(self.owners, np.arange(len(self.cov)))
         return np.where(self.categories, 0.0, -self.thresholds[firsts])
 
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return covariance_cells(self.categories > 0)
+
     @cached_property
     def statistics(self) -> np.ndarray:
-        variances = self.cov.diagonal()[self.categories == 0]
-        pairs = self.cov[np.triu_indices(len(self.cov), 1)]
-        return np.concatenate([self.thresholds, self.slopes.T.ravel(), variances, pairs])
+        return np.concatenate([self.thresholds, self.slopes.T.ravel(), self.cov[self.pairs]])
+
+
+def covariance_cells(is_ordinal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells that are statistics: the continuous variables' variances, then all covariances."""
+    continuous, (i, j) = np.flatnonzero(~is_ordinal), np.triu_indices(len(is_ordinal), 1)
+    return np.append(continuous, i), np.append(continuous, j)
 
 
 def ordinal_moments(
@@ -129,7 +137,8 @@ def _correlations(
         for variables, block in zip((a, b), pairs.cross):
             pair, parameter = np.nonzero(np.arange(block.shape[1]) < sizes[variables, None])
             cross[pair, starts[variables[pair]] + parameter] = block[pair, parameter]
-        influence = pairs.scores - cross @ of_margins
+        used = cross.any(axis=0)
+        influence = pairs.scores - cross[:, used] @ of_margins[used]
         influence /= np.maximum(pairs.information, 1e-100)[:, None]
         out[position[a, b]] = influence
     binary = np.array([margin.categories == 2 for margin in margins])

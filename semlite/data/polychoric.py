@@ -23,7 +23,7 @@ from semlite.data.bivariate import (
 from semlite.data.ordinal_margins import Margin
 
 BOUND = 0.999  # a correlation that would pass it is held here
-BATCH = 500_000  # numbers in one working array
+BATCH = 500_000  # numbers in one working array; a sixteenth of it where each row is iterated on
 
 Scores = tuple[np.ndarray, ...]
 
@@ -50,10 +50,12 @@ def correlate(margins: Sequence[Margin], covariates: bool) -> Iterator[Pairs]:
     start = _starting_values(margins)
     for count, likelihood in enumerate([_pearson, _polyserial, _polychoric]):
         a, b = first[ordinals == count], second[ordinals == count]
-        size = max(BATCH // max(len(margins[0].weights), categories.max() ** 2), 1)
+        tables = count == 2 and not covariates
+        per_pair = max(len(margins[0].weights), categories.max() ** 2) * (1 if tables else 16)
+        size = max(BATCH // per_pair, 1)
         for at in range(0, len(a), size):
             i, j = a[at : at + size], b[at : at + size]
-            if count == 2 and not covariates:
+            if tables:
                 yield _from_tables(margins, i, j, start[i, j])
             else:
                 yield _from_rows(likelihood, margins, i, j, start[i, j])
@@ -145,9 +147,9 @@ def _from_rows(
 
 
 def _joint_weights(margins: Sequence[Margin], first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    weights = np.array([margin.weights for margin in margins])
-    joint = weights[first]
-    joint *= (weights > 0)[second]
+    joint = np.array([margins[v].weights for v in first])
+    used, places = np.unique(second, return_inverse=True)
+    joint *= np.array([margins[v].weights > 0 for v in used])[places]
     return joint
 
 
@@ -188,7 +190,7 @@ def _maximise(
         last_rho[active], last_total[active] = now, total
         rho[active] = np.clip(proposal, -BOUND, BOUND)
         # A secant step leaves an error far smaller than itself.
-        tolerance = np.where(trusted & (iteration > 0), 1e-8, 1e-12)
+        tolerance = np.where(trusted & (iteration > 0), 1e-6, 1e-12)
         active = active[np.abs(rho[active] - now) > tolerance]
         if not len(active):
             break

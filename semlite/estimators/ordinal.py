@@ -4,7 +4,7 @@ W is the inverse of Γ (WLS) or of its diagonal (DWLS), or the identity (ULS).
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -109,21 +109,13 @@ class OrdinalLeastSquares:
         return (Moments(mean, cov),)
 
     @cached_property
-    def starts(self) -> dict[tuple[str, str, str], float]:
-        """Starting values for rows outside the RAM."""
-        return {
-            (name, "|", rhs): t for (name, rhs), t in self.named(self.sample.thresholds).items()
-        }
-
-    def named(self, thresholds: Array) -> dict[tuple[str, str], float]:
-        """The ordinal variables' thresholds, by variable and by "t1", "t2", …"""
-        owners = self.sample.owners
+    def keys(self) -> list[tuple[str, ...]]:
+        """A name for each statistic that does not depend on the order of the variables."""
+        names, owners = self.names, self.sample.owners
         numbers = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
-        return {
-            (self.names[v], f"t{k}"): value
-            for v, k, value in zip(owners.tolist(), numbers.tolist(), thresholds.tolist())
-            if self.sample.categories[v]
-        }
+        keys: list[tuple[str, ...]] = [(names[v], "|", f"t{k}") for v, k in zip(owners, numbers)]
+        keys += [(name, "~", self.group.names[x]) for x in self.predictors for name in names]
+        return keys + [tuple(sorted((names[i], names[j]))) for i, j in zip(*self.sample.pairs)]
 
     def kernel(self, levels: Levels) -> Kernel:
         return partial(self._derivatives, responses(levels[0]), True)
@@ -150,6 +142,15 @@ class OrdinalLeastSquares:
     def whitened(self, levels: Levels, x: Array) -> Whitened:
         slopes = Implication(responses(levels[0]), x).jacobian()
         return Whitened(self.weights.whiten(slopes), self._whitened_root)
+
+    def jacobian(self, levels: Levels, x: Array) -> dict[Hashable, Array]:
+        # In the user's units, as lavaan has it, but short of sizes that would swamp the others.
+        root = self.sample.influence
+        deviations = np.maximum(np.sqrt(np.einsum("ij,ij->j", root, root)), 1e-300)
+        factors = np.clip(deviations, 0.01, 100) / deviations
+        return dict(
+            zip(self.keys, factors[:, None] * Implication(responses(levels[0]), x).jacobian())
+        )
 
     def scores(self, levels: Levels, x: Array) -> Array:
         raise NotImplementedError("least squares has no likelihood")
@@ -178,22 +179,26 @@ def ordinal_least_squares(
     weights = _choose_weights(estimator, root, group.where)
     if group.clusters is not None:
         root = gamma_root(design, influence.__getitem__, influence.shape[1])
+        if len(root) < 2:
+            raise DataError(f"There is only one cluster{group.where}. Leave cluster= out.")
+        root *= math.sqrt(len(root) / (len(root) - 1))
     sample = replace(sample, influence=root)
     mean, cov = sample_moments(values[:, x], group.weights)
-    of_predictors = Moments(mean, cov * (group.nobs / group.size))
+    divisor = group.size if group.weights is None else group.nobs  # as in lavaan
+    of_predictors = Moments(mean, cov * (group.nobs / divisor))
     return OrdinalLeastSquares(group, estimator, tuple(names[y]), x, of_predictors, sample, weights)
 
 
 def _refuse_infinite_weights(sample: OrdinalMoments, names: Sequence[str], where: str) -> None:
-    continuous, sd = np.flatnonzero(sample.categories == 0), np.sqrt(sample.cov.diagonal())
-    i, j = (np.append(continuous, side) for side in np.triu_indices(len(names), 1))
+    (i, j), sd = sample.pairs, np.sqrt(sample.cov.diagonal())
     own = sample.influence[:, sample.influence.shape[1] - len(i) :]
     exact = np.sqrt(np.einsum("ij,ij->j", own, own)) < 1e-8 * sd[i] * sd[j]
     if exact.any():
+        blamed = listed(names[v] for v in np.union1d(i[exact], j[exact]))
         raise DataError(
-            f"A variance or correlation of {listed(names[v] for v in np.union1d(i[exact], j[exact]))}"
-            f"{where} has no sampling error, so its weight would be infinite. Name a variable "
-            "with two values in ordered=, and drop one that repeats another."
+            f"A variance or correlation of {blamed}{where} has no sampling error, so its weight "
+            "would be infinite. Name a variable with two values in ordered=, and drop one that "
+            "repeats another."
         )
 
 

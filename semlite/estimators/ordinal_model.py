@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from semlite.data.ordinal import covariance_cells
 from semlite.estimators.complete import fixed_predictors
 from semlite.model.layout import Layout
 from semlite.model.ram import Implied, Ram, bend, jacobian, matrices
@@ -36,7 +37,7 @@ class Responses:
     ordinal: Array  # places among the responses, as are `solved`, `owners` and `pairs`
     solved: Array
     owners: Array  # of each threshold
-    pairs: tuple[Array, Array]  # the continuous variables' variances, then the covariances
+    pairs: tuple[Array, Array]  # the cells of Σ that are statistics
     cell: Array  # the place in x of each τ and then each δ; −1 where it does not vary
     constant: Array  # its value there
 
@@ -53,7 +54,8 @@ def responses(layout: Layout, all_remainders: bool = False) -> Responses:
     y, given = np.setdiff1d(np.arange(layout.nobserved), x), np.append(x, layout.nobserved)
     names = [block.variables.observed[v] for v in y]
     row_of = {row.key: i for i, row in enumerate(block.rows)}
-    ordinal = np.flatnonzero([name in categories for name in names])
+    is_ordinal = np.array([name in categories for name in names])
+    ordinal = np.flatnonzero(is_ordinal)
     remainders = np.array([row_of[names[v], "~~", names[v]] for v in ordinal], int)
     theta = not any(block.rows[row].role is Role.DERIVED for row in remainders)
 
@@ -71,12 +73,11 @@ def responses(layout: Layout, all_remainders: bool = False) -> Responses:
     cell = np.full(len(block.rows) + 1, -1)
     cell[layout.varying] = np.arange(len(layout.varying))
     constant = np.where(rows >= 0, layout.values[rows], np.arange(len(rows)) >= len(keys))
-    continuous = np.setdiff1d(np.arange(len(y)), ordinal)
-    first, second = (np.append(continuous, side) for side in np.triu_indices(len(y), 1))
+    pairs = covariance_cells(is_ordinal)
     owners = np.repeat(np.arange(len(y)), counts)
     return Responses(
         ram, y, centre[y], scale[y], given, to_units, theta,
-        ordinal, ordinal[solved], owners, (first, second), cell[rows], constant,
+        ordinal, ordinal[solved], owners, pairs, cell[rows], constant,
     )  # fmt: skip
 
 

@@ -4,6 +4,7 @@ import math
 from typing import cast
 
 import numpy as np
+import pandas as pd
 
 from semlite.data.moments import correlations
 from semlite.estimators.ml import logdet
@@ -16,6 +17,7 @@ from semlite.solve.linear import dense
 from semlite.stats import indices
 from semlite.stats.fit_measures import averaged, lisrel_measures, test_based_measures
 from semlite.stats.indices import Measures, Misfit, ratio, suffixed
+from semlite.stats.residuals import Compared
 
 Pair = tuple[OrdinalLeastSquares, Implication]
 
@@ -27,6 +29,29 @@ def data_and_model(analysis: Analysis) -> list[Pair]:
         (cast(OrdinalLeastSquares, data), Implication(responses(layout), layout.x))
         for data, layout in zip(solved.discrepancies, solved.layouts)
     ]
+
+
+def response_moments(analysis: Analysis) -> list[tuple[Compared, Compared]]:
+    """Each group's sample and implied statistics, given the predictors; each y* has variance 1."""
+    return [
+        (
+            _compared(data, data.sample.statistics, data.sample.cov),
+            _compared(data, model.statistics, model.scaled_cov),
+        )
+        for data, model in data_and_model(analysis)
+    ]
+
+
+def _compared(data: OrdinalLeastSquares, statistics: Array, cov: Array) -> Compared:
+    owners, (p, nx) = data.sample.owners, data.sample.slopes.shape
+    ordinal, first = data.sample.categories[owners] > 0, statistics[: len(owners)]
+    mean = np.zeros(p)
+    mean[owners[~ordinal]] = -first[~ordinal]
+    thresholds = {"".join(data.keys[i]): first[i] for i in np.flatnonzero(ordinal)}
+    predictors = [data.group.names[x] for x in data.predictors]
+    slopes = statistics[len(owners) :][: p * nx].reshape(nx, p).T
+    table = pd.DataFrame(slopes, list(data.names), predictors, copy=True) if nx else None
+    return Compared(data.names, mean, cov, thresholds, table)
 
 
 def ordinal_measures(analysis: Analysis) -> Measures:

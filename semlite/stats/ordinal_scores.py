@@ -77,7 +77,7 @@ def _factored(cov: Array, k: int) -> tuple[Array, Array, Array]:
 
 
 def _modes(limits: Array, loadings: Array) -> Array:
-    """Each row's a that maximises Σ log P(lower < loadings·a + noise < upper) − ½|a|², by Newton."""
+    """Each row's a that maximises Σ log P(lower < loadings·a + noise < upper) − ½|a|²."""
 
     def posterior(a: Array, own: Array) -> tuple[Array, Array, Array]:
         lower, upper = bounds = own - a @ loadings.T
