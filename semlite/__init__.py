@@ -16,7 +16,10 @@ from semlite.models.ggm import GraphicalFit, ggm
 from semlite.models.ggm_path import GraphicalPath, ggm_path
 from semlite.models.glm import GLM, glm
 from semlite.models.mle import MLE, Minimum, minimize, mle
+from semlite.models.publish import apa_table
 from semlite.models.sem import cfa, growth, lavaan, parameter_table, sem
+from semlite.models.simulate import simulate
+from semlite.studies.power import Power, power
 
 __version__ = "0.1.0"
 
@@ -33,9 +36,11 @@ __all__ = [
     "ModelError",
     "ModelSyntaxError",
     "OptionError",
+    "Power",
     "SemliteError",
     "SemliteWarning",
     "anova",
+    "apa_table",
     "cfa",
     "datasets",
     "ggm",
@@ -46,5 +51,7 @@ __all__ = [
     "minimize",
     "mle",
     "parameter_table",
+    "power",
     "sem",
+    "simulate",
 ]

@@ -60,7 +60,8 @@ def warn(diagnostics: Iterable[Diagnostic]) -> None:
     """Issue each diagnostic that is not merely informative, pointing at the user's own line."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "semlite":
+    ours = ("semlite", "contextlib")  # a decorator puts the latter between our frames
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ours:
         frame, level = frame.f_back, level + 1
     for diagnostic in diagnostics:
         if not diagnostic.informative:

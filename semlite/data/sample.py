@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semlite.data.frame import Coding, Columns, dropped_rows, read_columns, read_labels
+from semlite.data.frame import (
+    Coding,
+    Columns,
+    column_names,
+    dropped_rows,
+    read_columns,
+    read_labels,
+)
 from semlite.data.given import read_moments
 from semlite.data.moments import Moments, sample_moments
 from semlite.errors import DataError, Diagnostic, OptionError, listed
@@ -83,6 +90,7 @@ class Sample:
     index: pd.Index | None = None  # of the user's frame
     coding: Coding | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
+    headers: tuple[str, ...] = ()  # of the user's frame
 
     @property
     def nobs(self) -> int:
@@ -161,7 +169,7 @@ def sample_of_rows(
         groups.append(group)
     if not usable[eligible].all():
         notes += dropped_rows(columns.names, columns.values[eligible], usable[eligible])
-    return Sample(tuple(groups), design, columns.index, columns.coding, notes)
+    return Sample(tuple(groups), design, columns.index, columns.coding, notes, column_names(frame))
 
 
 def sample_of_moments(

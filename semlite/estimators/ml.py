@@ -114,7 +114,7 @@ class MaximumLikelihood(CompleteData):
         return float(np.mean(squared * (1.0 if group.weights is None else group.weights**2)))
 
     def whitened(self, levels: Levels, x: Array) -> Whitened:
-        return self.whitened_by(levels[0], x, levels[0].observed_moments.cov)
+        return self.whitened_by(levels[0], x, levels[0].moments_at(x).cov)
 
 
 def _distances(centred: Array, cov: Array) -> Array:

@@ -14,7 +14,9 @@ from semlite.inference.covariance import Inference, Sensitivity
 from semlite.inference.information import invert, null_space
 from semlite.model.layout import Layout
 from semlite.model.table import Role
-from semlite.solve.linear import dense
+from semlite.runtime import Array
+from semlite.solve.linear import cholesky_solver, dense
+from semlite.solve.newton import Point
 
 SECOND_ORDER = ("scaled.shifted", "mean.var.adjusted")
 
@@ -93,9 +95,17 @@ def residual_based(solved: Solved, weights: Callable[[LeastSquares, Layout], Met
         for g, d in enumerate(solved.discrepancies)
     )
     problem = replace(solved.problem, discrepancies=efficient)
-    value, gradient, hessian = problem.point(problem.fisher_kernels(), solved.outcome.x)
-    left = value - gradient @ invert(hessian, solved.held).matrix @ gradient / 2
-    return problem.size * float(left) if left > 1e-11 else 0.0
+    point = problem.point(problem.fisher_kernels(), solved.outcome.x)
+    return problem.size * left_after_step(point, solved.held)
+
+
+def left_after_step(point: Point, held: Array) -> float:
+    """The least value of a quadratic, over the directions that the constraints leave."""
+    value, gradient, hessian = point
+    solve = None if len(held) else cholesky_solver(hessian, 1e-11 * hessian.diagonal())
+    step = solve(gradient) if solve else invert(hessian, held).matrix @ gradient
+    left = float(value - gradient @ step / 2)
+    return left if left > 1e-11 else 0.0
 
 
 def mean_scaled(statistic: float, df: int, trace: float) -> Scaled:

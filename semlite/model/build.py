@@ -7,6 +7,7 @@ from semlite.model.defaults import Defaults, block_rows
 from semlite.model.equalities import with_equalities
 from semlite.model.exploratory import with_exploratory
 from semlite.model.levels import with_levels
+from semlite.model.limits import check_block, check_groups
 from semlite.model.ordinal import with_ordinal
 from semlite.model.table import Block, ParameterTable
 from semlite.model.variables import classify, sections_by_group
@@ -21,11 +22,13 @@ def build_table(
     categories: Mapping[str, int] | None = None,
 ) -> ParameterTable:
     """The table for groups with these labels; `categories` counts those of ordinal variables."""
+    check_groups(len(groups))
     blocks: list[Block] = []
     for group, sections in enumerate(sections_by_group(model, groups)):
         levels = []
         for level, section in enumerate(sections):
             variables = classify(section.formulas, model.products, categories)
+            check_block(variables, blocks)
             rows = block_rows(section.formulas, variables, defaults, group, len(groups))
             block = Block(variables, tuple(rows), group, level)
             for rule in (with_ordinal, with_exploratory, with_composites):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, combinations_with_replacement
 
+from semlite.model.limits import few_enough
 from semlite.model.table import Parameter, Role, Variables
 from semlite.model.variables import modifier_in_group
 from semlite.syntax import Formula
@@ -55,7 +56,7 @@ def block_rows(
     written = {row.key for row in rows} | {(r.rhs, r.op, r.lhs) for r in rows if r.op == "~~"}
     added = [
         *_variances(rows, variables, defaults, group),
-        *_covariances(variables, defaults),
+        *few_enough(_covariances(variables, defaults)),
         *(_intercepts(variables, defaults, group) if defaults.meanstructure else ()),
     ]
     return rows + [row for row in added if row.key not in written]

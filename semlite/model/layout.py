@@ -119,8 +119,16 @@ class Layout:
 
         The constant keeps its place, with mean 1 and variance 0.
         """
-        mean = self.implied.effects[:, self.nobserved]
-        return Moments(mean, self.implied.moments - mean[:, None] * mean)
+        return self._central(self.implied)
+
+    def _central(self, at: Implied) -> Moments:
+        mean = at.effects[:, self.nobserved]
+        return Moments(mean, at.moments - mean[:, None] * mean)
+
+    def moments_at(self, x: Array) -> Moments:
+        """μ and Σ at other values of the varying cells."""
+        (mean, cov), p = self._central(implied(x, self.ram)), self.nobserved
+        return Moments(mean[:p], cov[:p, :p])
 
     @property
     def observed_moments(self) -> Moments:

@@ -1,19 +1,25 @@
 """Which estimator and which inference the options ask for. Nothing below asks for their names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+from semlite.data.sample import Group
 from semlite.errors import OptionError
 from semlite.estimators.base import Maker
+from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
+from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
+from semlite.stats.missing import fiml_measures
+from semlite.stats.ordinal import ordinal_measures
+from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
 
@@ -28,6 +34,8 @@ class Estimator:
     finish: tuple[Callable[[Solved], Solved], ...] = ()  # steps between the fit and the inference
     scores: Scorer = linear_scores
     moments: Callable[[Analysis], list[tuple[Compared, Compared]]] = continuous_moments
+    # How the fit is repeated on resampled groups, where solving it again would not do (SAM).
+    refit: Callable[[Solved, Sequence[Group]], Solved] | None = None
 
 
 class Kind(NamedTuple):
@@ -67,6 +75,11 @@ def choose_method(options: Mapping[str, Any], kind: Kind) -> tuple[Estimator, In
 
 
 def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Estimator:
+    if kind.ordinal:
+        ordinal = partial(ordinal_least_squares, name)
+        return Estimator(name, ordinal, ordinal_measures, (with_remainders,), modal_scores)
+    if missing != "listwise":
+        return Estimator(name, FullInformation, fiml_measures)
     if name != "ML":
         maker = partial(LeastSquares, weights=WEIGHTS[name], normal=inference.se.endswith(".nt"))
         return Estimator(name, maker, complete_measures)
@@ -116,7 +129,7 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
             "Name them in ordered=.",
         ),
         (
-            name != "ML" and "cluster" in options,
+            name != "ML" and "cluster" in options and (name == "WLS" or not kind.ordinal),
             f'cluster= is not available with {name}. Use estimator="MLR" or "MLM".',
         ),
     ]

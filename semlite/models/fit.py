@@ -10,10 +10,13 @@ import pandas as pd
 
 from semlite.errors import Diagnostic, ModelError, OptionError, listed
 from semlite.inference.analysis import Analysis
-from semlite.models import casewise
+from semlite.inference.parallel import Seed
+from semlite.models import casewise, publish, sem_bootstrap
+from semlite.models.bootstrap import Bootstrap
 from semlite.models.estimators import Estimator
 from semlite.models.options import choice, flag
 from semlite.models.prepare import Call
+from semlite.models.simulate import Shape, simulate_fit
 from semlite.report.summary import summarize
 from semlite.report.summary_fit import header_lines, test_lines
 from semlite.report.text import Summary, summary
@@ -30,6 +33,18 @@ class Fit:
     _estimator: Estimator
     _analysis: Analysis
     diagnostics: tuple[Diagnostic, ...]
+
+    plot = publish.plot
+    plot_residuals = publish.plot_residuals
+    plot_trajectories = publish.plot_trajectories
+    tables = publish.tables
+    to_html = publish.to_html
+    to_latex = publish.to_latex
+    to_markdown = publish.to_markdown
+    to_docx = publish.to_docx
+    methods = publish.methods
+    to_r = publish.to_r
+    _repr_html_ = publish.notebook_html
 
     @property
     def converged(self) -> bool:
@@ -105,6 +120,27 @@ class Fit:
     def fit_measures(self) -> pd.Series:
         """Tests and fit indices, under lavaan's names; NaN where one is undefined."""
         return pd.Series(np.fromiter(self._measures.values(), float), list(self._measures))
+
+    def bootstrap(
+        self, draws: int = 1000, seed: Seed = None, n_jobs: int | None = None
+    ) -> Bootstrap:
+        """Refit samples of the rows (or clusters), drawn with replacement within each group."""
+        return sem_bootstrap.bootstrap_fit(self._analysis, self._estimator, draws, seed, n_jobs)
+
+    def monte_carlo(self, draws: int = 20000, seed: Seed = None) -> Bootstrap:
+        """Draws from the estimates' normal approximation, for intervals of their functions."""
+        return sem_bootstrap.monte_carlo(self._analysis, draws, seed)
+
+    def simulate(
+        self,
+        nobs: int | Sequence[int] | None = None,
+        seed: Seed = None,
+        *,
+        skewness: Shape = 0.0,
+        kurtosis: Shape = 0.0,
+    ) -> pd.DataFrame:
+        """New data from the fitted model: `nobs` rows for each group, or as many as it had."""
+        return simulate_fit(self._call, self._analysis, nobs, seed, skewness, kurtosis)
 
     def vcov(self) -> pd.DataFrame:
         """The sampling covariance matrix of the free parameters."""

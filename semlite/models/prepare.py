@@ -14,6 +14,8 @@ from semlite.inference.covariance import Inference
 from semlite.model.build import build_table
 from semlite.model.defaults import Defaults
 from semlite.model.equalities import KINDS
+from semlite.model.limits import check_free
+from semlite.model.misreadings import misreadings
 from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import classify, with_dummies
 from semlite.models.estimators import (
@@ -57,8 +59,13 @@ class Prepared:
 def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) -> Prepared:
     """`options` have been through `checked`."""
     _refuse_idle_options(model, data, options)
+    data = None if data is None else as_frame(data)
     build = _from_moments if data is None else _from_rows
     table, sample, kind = build(DEFAULTS[function], model, data, options)
+    check_free(table)
+    columns = () if data is None else column_names(data)
+    notes = misreadings(model, table, [group.label for group in sample.groups], columns)
+    sample = replace(sample, diagnostics=sample.diagnostics + notes)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
@@ -159,9 +166,8 @@ def _from_moments(
 
 
 def _from_rows(
-    defaults: Defaults, model: Model, data: Any, options: Mapping[str, Any]
+    defaults: Defaults, model: Model, frame: Any, options: Mapping[str, Any]
 ) -> tuple[ParameterTable, Sample, Kind]:
-    frame = as_frame(data)
     design = Design(*(options.get(field.name) for field in fields(Design)))
     grouping = read_grouping(frame, design)
     columns = _read_variables(frame, model, options, design)

@@ -13,6 +13,7 @@ from semlite.model.build import build_table
 from semlite.models.fit import Fit
 from semlite.models.options import Options, checked
 from semlite.models.prepare import DEFAULTS, Prepared, prepare, shape
+from semlite.models.sem_bootstrap import with_resampling
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.diagnostics import diagnose
 from semlite.syntax import parse
@@ -52,7 +53,8 @@ def fit_model(function: str, model: str, data: Any, options: Mapping[str, Any]) 
 def fit_prepared(prepared: Prepared) -> Fit:
     """The fit, without issuing its warnings."""
     analysis = analyse_prepared(prepared)
-    return Fit(prepared.call, prepared.estimator, analysis, diagnose(analysis))
+    analysis, notes = with_resampling(analysis, prepared.estimator, prepared.call.options)
+    return Fit(prepared.call, prepared.estimator, analysis, diagnose(analysis) + notes)
 
 
 def analyse_prepared(prepared: Prepared) -> Analysis:

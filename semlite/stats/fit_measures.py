@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from semlite.data.moments import Moments, correlations
 from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
-from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, likelihood_traces
+from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, left_after_step, likelihood_traces
 from semlite.model.layout import Layout
+from semlite.model.ram import augmented, implied, pair_traces, slope
+from semlite.runtime import Array, Derivatives
 from semlite.stats import indices
 from semlite.stats.baseline import baseline_test
 from semlite.stats.indices import Measures, Misfit, mean_corrected, ratio, suffixed
@@ -45,7 +48,10 @@ def moment_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
 def test_based_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
     """What follows from the model's and the baseline model's tests, scaled ones included."""
     test, n, ngroups = analysis.test, analysis.solved.problem.size, analysis.table.ngroups
-    found = {"npar": analysis.npar, "fmin": test.statistic / (2 * n)} | indices.test_measures(test)
+    found = {
+        "npar": analysis.npar,
+        "fmin": test.statistic / (2 * analysis.sample.nobs),
+    } | indices.test_measures(test)
     found |= {f"baseline_{name}": value for name, value in indices.test_measures(baseline).items()}
     model, null = Misfit(found["chisq"], test.df), Misfit(found["baseline_chisq"], baseline.df)
     found |= indices.incremental_indices(model, null) | indices.rmsea_indices(model, n, ngroups)
@@ -136,11 +142,33 @@ def normal_distance(mean: np.ndarray, cov: np.ndarray, inverse: np.ndarray) -> f
 
 
 def reweighted_statistic(analysis: Analysis) -> float:
-    """The residuals' distance under the implied covariance's weights (Browne 1974)."""
-    return sum(
-        group.size * normal_distance(s.mean - m.mean, s.cov - m.cov, np.linalg.inv(m.cov))
-        for group, (_, s, m) in zip(analysis.sample.groups, compared_moments(analysis))
-    )
+    """The residuals' distance under the implied covariance's weights (Browne 1974).
+
+    It is taken after one more step under those weights, which ML without means has no need of.
+    """
+    solved, compared = analysis.solved, compared_moments(analysis)
+    problem = solved.problem
+    if analysis.inference.likelihood and not analysis.table.has_means:
+        return sum(
+            d.group.size * normal_distance(s.mean, s.cov - m.cov, np.linalg.inv(m.cov))
+            for d, (_, s, m) in zip(solved.discrepancies, compared)
+        )
+    kernels = [
+        partial(_reweighted, layout, sample)
+        for layout, (_, sample, _) in zip(problem.structure.layouts, compared)
+    ]
+    return problem.size * left_after_step(problem.point(kernels, solved.outcome.x), solved.held)
+
+
+def _reweighted(layout: Layout, sample: Moments, x: Array) -> Derivatives:
+    """That distance with its gradient and Gauss-Newton Hessian, the weights held still."""
+    ram, at, model = layout.ram, implied(x, layout.ram), layout.moments_at(x)
+    z, gap = at.directions(ram), sample.mean - model.mean
+    inverse = np.linalg.inv(at.observed(ram))
+    residual = augmented(sample.mean, sample.cov - np.outer(gap, gap), len(z))
+    weighted = inverse @ (residual - augmented(*model, len(z)))
+    k, value = z.T @ inverse @ z, float((weighted * weighted.T).sum() / 2)
+    return value, -slope(ram, z.T @ weighted @ inverse @ z), pair_traces(ram, k, k)
 
 
 def lisrel_gfi(analysis: Analysis) -> float:
@@ -156,7 +184,7 @@ def lisrel_gfi(analysis: Analysis) -> float:
     return averaged(analysis, found)["gfi"]
 
 
-def lisrel_measures(analysis: Analysis, gfi: float) -> Measures:
-    count, df = sum(d.count for d in analysis.solved.discrepancies), analysis.test.df
+def lisrel_measures(analysis: Analysis, gfi: float, count: int = 0) -> Measures:
+    count, df = count or sum(d.count for d in analysis.solved.discrepancies), analysis.test.df
     adjusted = 1 - count / df * (1 - gfi) if df > 0 else 1.0
     return {"gfi_lisrel": gfi, "agfi_lisrel": adjusted, "pgfi": df / count * gfi}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from semlite.inference import intervals
 from semlite.inference.analysis import Analysis
@@ -17,19 +18,27 @@ def with_defined(table: ParameterTable, values: Array) -> Array:
     return np.concatenate([values, defined_values(table, values)], axis=-1)
 
 
-def parameter_estimates(analysis: Analysis, standardize: bool, level: float) -> pd.DataFrame:
+def estimates_and_limits(analysis: Analysis, level: float) -> tuple[Array, Array, Array, Array]:
+    """The estimates, their standard errors, and the lower and upper limits of their intervals."""
     check_level(level)
     table, solved = analysis.table, analysis.solved
-    est, limits = with_defined(table, solved.values), None
+    est = with_defined(table, solved.values)
     se = _standard_errors(analysis, solved.values, solved.slopes)
-    if analysis.draws is not None:
-        draws = with_defined(table, analysis.draws)
-        se = np.where(se > 0, intervals.standard_errors(draws), se)
-        lower, upper = np.where(se > 0, intervals.intervals(draws, level).T, est + se)
-        limits = lower, upper
+    if analysis.draws is None:
+        margin = ndtri((1 + level) / 2) * se
+        return est, se, est - margin, est + margin
+    draws = with_defined(table, analysis.draws)
+    se = np.where(se > 0, intervals.standard_errors(draws), se)
+    lower, upper = np.where(se > 0, intervals.intervals(draws, level).T, est + se)
+    return est, se, lower, upper
+
+
+def parameter_estimates(analysis: Analysis, standardize: bool, level: float) -> pd.DataFrame:
+    table, solved = analysis.table, analysis.solved
+    est, se, lower, upper = estimates_and_limits(analysis, level)
     kinds = {"std_lv": "std.lv", "std_all": "std.all"} if standardize else {}
     extra = {name: with_defined(table, standardized(solved, kind)) for name, kind in kinds.items()}
-    return estimates_table(table.keys(), est, se, level, interval=limits, extra=extra)
+    return estimates_table(table.keys(), est, se, level, interval=(lower, upper), extra=extra)
 
 
 def standardized_solution(analysis: Analysis, kind: str, level: float) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def _powers(layout: Layout, kind: str) -> _Powers:
     # A covariance becomes a correlation between residuals; a variance, a share of the whole.
     offset = np.where((ops == "~~") & (row != col), m, 0)
     first, second = (np.where(scaled[i], i + offset, 2 * m) for i in (row, col))
-    first_power = np.where(ops == "~*~", 0.5, -0.5)
+    first_power = np.full(len(ops), -0.5)
     return _Powers(first, first_power, second, np.where(path, 0.5, -0.5 * (half > 0)))
 
 
@@ -44,14 +44,25 @@ def _variances(layout: Layout) -> Array:
     return np.concatenate([layout.all_moments.cov.diagonal(), residual, [1.0]])
 
 
-def multipliers(layout: Layout, kind: str = "std.all") -> Array:
-    """What each row's value is multiplied by. NaN where a variance that it needs is negative."""
-    (i, a, j, b), variances = _powers(layout, kind), _variances(layout)
+def multipliers(layout: Layout, kind: str = "std.all", variances: Array | None = None) -> Array:
+    """What each row's value is multiplied by. NaN where a variance that it needs is negative.
+
+    `variances`, one row for each draw, stand in for the layout's own.
+    """
+    i, a, j, b = _powers(layout, kind)
+    variances = _variances(layout) if variances is None else variances
     m, squared = len(layout.units.scale), layout.units.scale**2
     variances = variances * np.concatenate([squared, squared, [1.0]])
-    variances[m:] = np.abs(variances[m:])  # as lavaan does for the covariances of a Heywood case
+    variances[..., m:] = np.abs(variances[..., m:])  # as lavaan does in a Heywood case
     variances = np.where(variances > 0, variances, np.nan)
-    return variances[i] ** a * variances[j] ** b
+    found, scales = variances[..., i] ** a * variances[..., j] ** b, _scale_factors(layout, kind)
+    found[..., scales] = 1 / layout.values[scales]
+    return found
+
+
+def _scale_factors(layout: Layout, kind: str) -> Array:
+    """The rows that standardizing sets to 1, with or without covariates."""
+    return np.flatnonzero([row.op == "~*~" and kind != "std.lv" for row in layout.block.rows])
 
 
 def standardized_values(layout: Layout, kind: str = "std.all") -> Array:
@@ -81,6 +92,7 @@ def standardized_slopes(layout: Layout, slopes: Slopes, kind: str = "std.all") -
     direct = slopes.matrix
     through_sd = layout.values[:, None] * (a[:, None] * log_slopes[i] + b[:, None] * log_slopes[j])
     total = direct + through_sd
+    total[_scale_factors(layout, kind)] = 0.0
     # What standardizing makes constant, such as a factor's unit variance, has no error at all.
     size = np.abs(direct).sum(axis=1) + np.abs(layout.values)
     total[np.abs(total).sum(axis=1) <= 1e-11 * size] = 0.0
