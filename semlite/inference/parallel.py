@@ -9,8 +9,9 @@ end. A task is sent to them by cloudpickle, once for each chunk of indices.
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from numbers import Integral
 from typing import TypeVar
 
@@ -20,6 +21,7 @@ from semlite.errors import OptionError
 from semlite.solve.threads import one_blas_thread
 
 T = TypeVar("T")
+Work = Callable[[range], Iterable[T]]
 Seed = int | np.random.Generator | None
 
 MOST_TASKS = 1_000_000
@@ -56,16 +58,23 @@ def stream(entropy: int, *key: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=key))
 
 
-@one_blas_thread()
 def run_tasks(
     task: Callable[[int], T], count: int, *, n_jobs: int | None = None, title: str = ""
 ) -> list[T]:
     """`[task(0), ..., task(count - 1)]`. An error or Ctrl-C cancels the tasks that remain."""
+    return run_batches(partial(map, task), count, 1, n_jobs=n_jobs, title=title)
+
+
+@one_blas_thread()
+def run_batches(
+    work: Work[T], count: int, size: int, *, n_jobs: int | None = None, title: str = ""
+) -> list[T]:
+    """As `run_tasks`, for work on `size` indices at once. No batch depends on `n_jobs`."""
     from tqdm import tqdm
 
     results: list[T] = []
     with (
-        closing(_chunks(task, count, n_jobs)) as chunks,
+        closing(_chunks(work, range(count), size, n_jobs)) as chunks,
         tqdm(total=count, desc=title, delay=QUIET_SECONDS, leave=False) as bar,
     ):
         for chunk in chunks:
@@ -75,7 +84,7 @@ def run_tasks(
 
 
 def _chunks(
-    task: Callable[[int], T], count: int, n_jobs: int | None
+    work: Work[T], indices: range, size: int, n_jobs: int | None
 ) -> Generator[list[T], None, None]:
     import joblib
 
@@ -83,21 +92,25 @@ def _chunks(
         raise OptionError(f"n_jobs is a number of workers, or -1 for every core, not {n_jobs!r}.")
     backend, configured = joblib.parallel.get_active_backend()
     workers = joblib.effective_n_jobs(configured if n_jobs is None else n_jobs)
+    # joblib's own back ends have one worker in this process; a cluster of one is still used.
     if workers == 1 and type(backend).__module__ == joblib.parallel.LokyBackend.__module__:
-        yield from ([task(index)] for index in range(count))  # a cluster of one is still used
+        yield from (list(work(batch)) for batch in _pieces(indices, size))
         return
     if not backend.supports_return_generator:
         raise OptionError(
             f"joblib's {type(backend).__name__} cannot be used, as a forked process hangs once "
             'JAX has run. Use backend="loky" (the default), "threading" or "dask".'
         )
-    size = max(math.ceil(count / (CHUNKS_PER_WORKER * workers)), 1)
+    batches = math.ceil(len(indices) / (size * CHUNKS_PER_WORKER * workers))
     yield from joblib.Parallel(n_jobs=n_jobs, return_as="generator", batch_size=1)(
-        joblib.delayed(_run_chunk)(task, range(first, min(first + size, count)))
-        for first in range(0, count, size)
+        joblib.delayed(_run_chunk)(work, chunk, size) for chunk in _pieces(indices, size * batches)
     )
 
 
+def _pieces(indices: range, size: int) -> Iterator[range]:
+    return (indices[first : first + size] for first in range(0, len(indices), size))
+
+
 @one_blas_thread()
-def _run_chunk(task: Callable[[int], T], indices: range) -> list[T]:
-    return [task(index) for index in indices]
+def _run_chunk(work: Work[T], indices: range, size: int) -> list[T]:
+    return [result for batch in _pieces(indices, size) for result in work(batch)]

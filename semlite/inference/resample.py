@@ -9,17 +9,19 @@ frequency weights, which keeps a compiled kernel's shapes the same.
 `semlite.models.bootstrap.bootstrap` turns a `Refit` and a `Plan` into the public record.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from semlite.errors import DataError
-from semlite.inference.parallel import Seed, T, checked_count, entropy_of, run_tasks, stream
+from semlite.inference.parallel import Seed, T, checked_count, entropy_of, run_batches, stream
 
 Outcome = tuple[np.ndarray, bool] | None
 Refit = Callable[[np.ndarray], Outcome]
+Samples = Callable[[int], np.ndarray]  # number ↦ rows
 
 JACKKNIFE_REFITS = 500  # with more units than this, they are left out a block at a time
 
@@ -51,7 +53,7 @@ class Plan:
         return cls(strata, cluster_of_row)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """The rows of one bootstrap sample. Those of whole clusters come sorted."""
+        """The rows of one sample, stratum by stratum. Those of whole clusters come sorted."""
         picks = [units[rng.integers(len(units), size=len(units))] for units in self.strata]
         return self.rows_of(np.concatenate(picks))
 
@@ -60,6 +62,18 @@ class Plan:
             return units
         times = np.bincount(units, minlength=sum(map(len, self.strata)))
         return np.repeat(np.arange(len(self.cluster_of_row)), times[self.cluster_of_row])
+
+
+@dataclass(frozen=True, eq=False)
+class Batched:
+    """A `Refit` with a quicker way for `size` samples at once, which may leave some to `one`."""
+
+    one: Refit
+    many: Callable[[Iterable[np.ndarray]], list[Outcome]]
+    size: int
+
+    def __call__(self, rows: np.ndarray) -> Outcome:
+        return self.one(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +96,7 @@ class Draws:
         )
 
 
-def attempt(refit: Callable[[T], Outcome], data: T) -> Outcome:
+def attempt(refit: Callable[[Any], T], data: object) -> T | None:
     """One refit. A sample that is degenerate by chance is a failure to count, not an error."""
     try:
         with np.errstate(all="ignore"):
@@ -95,13 +109,12 @@ def resample(
     refit: Refit, plan: Plan, draws: int, seed: Seed = None, n_jobs: int | None = None
 ) -> Draws:
     """Refit `draws` bootstrap samples. Each is made where it is used, and then forgotten."""
-    task = partial(_one_draw, refit, plan, entropy_of(seed))
-    count = checked_count("draws", draws, least=2)
-    return Draws.of(run_tasks(task, count, n_jobs=n_jobs, title="Bootstrap"))
+    samples = partial(_drawn_rows, plan, entropy_of(seed))
+    return _refits(refit, samples, checked_count("draws", draws, least=2), n_jobs, "Bootstrap")
 
 
-def _one_draw(refit: Refit, plan: Plan, entropy: int, number: int) -> Outcome:
-    return attempt(refit, plan.draw(stream(entropy, number)))
+def _drawn_rows(plan: Plan, entropy: int, number: int) -> np.ndarray:
+    return plan.draw(stream(entropy, number))
 
 
 def jackknife(refit: Refit, plan: Plan, n_jobs: int | None = None) -> tuple[Draws, np.ndarray]:
@@ -114,11 +127,21 @@ def jackknife(refit: Refit, plan: Plan, n_jobs: int | None = None) -> tuple[Draw
         parts = np.array_split(shuffle(units), min(len(units), share))
         blocks += parts
         strata += [stratum] * len(parts)
-    task = partial(_without_block, refit, plan, blocks)
-    refits = Draws.of(run_tasks(task, len(blocks), n_jobs=n_jobs, title="Jackknife"))
+    refits = _refits(refit, partial(_rows_without, plan, blocks), len(blocks), n_jobs, "Jackknife")
     return refits, np.array(strata)[refits.numbers]
 
 
-def _without_block(refit: Refit, plan: Plan, blocks: list[np.ndarray], number: int) -> Outcome:
-    units = np.delete(np.arange(sum(map(len, plan.strata))), blocks[number])
-    return attempt(refit, plan.rows_of(units))
+def _rows_without(plan: Plan, blocks: list[np.ndarray], number: int) -> np.ndarray:
+    return plan.rows_of(np.delete(np.arange(sum(map(len, plan.strata))), blocks[number]))
+
+
+def _refits(refit: Refit, samples: Samples, count: int, n_jobs: int | None, title: str) -> Draws:
+    size = refit.size if isinstance(refit, Batched) else 1
+    work = partial(_outcomes, refit, samples)
+    return Draws.of(run_batches(work, count, size, n_jobs=n_jobs, title=title))
+
+
+def _outcomes(refit: Refit, samples: Samples, numbers: range) -> list[Outcome]:
+    quick = attempt(refit.many, map(samples, numbers)) if isinstance(refit, Batched) else None
+    pairs = zip(numbers, quick or [None] * len(numbers))
+    return [outcome or attempt(refit, samples(number)) for number, outcome in pairs]

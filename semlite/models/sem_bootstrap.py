@@ -1,84 +1,28 @@
 """Resampling a structural equation model: the bootstrap, Bollen-Stine and Monte Carlo draws."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semlite.data.sample import Group
 from semlite.errors import Diagnostic, ModelError, OptionError
-from semlite.estimators.alignment import Alignment
-from semlite.estimators.fitting import Solved
-from semlite.estimators.refit import Refitter
 from semlite.inference.analysis import Analysis
 from semlite.inference.bollen_stine import under_the_model
 from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
-from semlite.inference.resample import Draws, Outcome, Plan, resample
+from semlite.inference.resample import Draws, resample
 from semlite.model.table import Role
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, quiet_bootstrap, warned
 from semlite.models.estimators import Estimator
-from semlite.runtime import Array
+from semlite.models.sem_refit import Resampler
 from semlite.solve.threads import one_blas_thread
-from semlite.stats.diagnostics import inadmissible
 from semlite.stats.draws import covariance_of_draws, normal_draws, standardized_draws
 from semlite.stats.parameters import distinct_names, with_defined
 
 MOST_VALUES = 200_000_000  # draws × rows of the table, which take 1.6 GB
-
-
-@dataclass(frozen=True, eq=False)
-class Resampler:
-    """Solves the model for some of the rows, which are numbered through the groups in turn."""
-
-    groups: tuple[Group, ...]
-    refit: Callable[[Sequence[Group]], Solved]
-    alignment: Alignment
-
-    @cached_property
-    def starts(self) -> Array:
-        return np.cumsum([0, *(len(group.values) for group in self.groups)])
-
-    def plan(self) -> Plan:
-        groups = np.repeat(np.arange(len(self.groups)), np.diff(self.starts))
-        clusters = [
-            g.clusters + at for g, at in zip(self.groups, self.starts) if g.clusters is not None
-        ]
-        return Plan.of(len(groups), groups, np.concatenate(clusters) if clusters else None)
-
-    def solved(self, rows: Array) -> Solved:
-        parts = zip(self.groups, self.starts, self.starts[1:])
-        return self.refit([_taken(g, rows[(rows >= a) & (rows < b)] - a) for g, a, b in parts])
-
-    def estimates(self, rows: Array) -> Outcome:
-        solved = self.solved(rows)
-        if not solved.outcome.converged:
-            return None
-        values = with_defined(self.alignment.solved.table, self.alignment(solved.values))
-        return values, not any(inadmissible(solved))
-
-    def statistic(self, rows: Array) -> Outcome:
-        solved = self.solved(rows)
-        value = solved.problem.size * solved.outcome.point.value
-        return (np.array([value]), True) if solved.outcome.converged else None
-
-
-def _taken(group: Group, rows: Array) -> Group:
-    if group.clusters is None:
-        return group.take(rows)
-    # A cluster that is drawn twice counts as two. A row's copies lie side by side.
-    copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
-    clusters = np.unique(group.clusters[rows] + copy * group.nobs, return_inverse=True)[1]
-    return replace(group.take(rows), clusters=clusters)
-
-
-def refitter(estimator: Estimator, solved: Solved) -> Callable[[Sequence[Group]], Solved]:
-    if estimator.refit:
-        return partial(estimator.refit, solved)
-    return Refitter(solved, estimator.discrepancy, estimator.finish)
 
 
 def bootstrap_fit(
@@ -86,7 +30,7 @@ def bootstrap_fit(
 ) -> Bootstrap:
     draws, resampler = _checked(analysis, draws, "bootstrap"), _resampler(analysis, estimator)
     return bootstrap(
-        _estimand(analysis), resampler.estimates, resampler.plan(), draws, seed, n_jobs
+        _estimand(analysis), resampler.estimates(), resampler.plan(), draws, seed, n_jobs
     )
 
 
@@ -116,7 +60,7 @@ def with_resampling(
     if inference.se == "bootstrap":
         resampler = _resampler(analysis, estimator)
         boot = quiet_bootstrap(
-            _estimand(analysis), resampler.estimates, resampler.plan(), *settings
+            _estimand(analysis), resampler.estimates(), resampler.plan(), *settings
         )
         values = boot._sample.values[:, : len(analysis.table.rows)]
         spread = covariance_of_draws(analysis.solved, analysis.covariance, values)
@@ -144,9 +88,8 @@ def _bollen_stine(
         return math.nan, ()
     solved = analysis.solved
     groups = tuple(under_the_model(solved, number) for number in range(solved.table.ngroups))
-    refit = refitter(replace(estimator, finish=()), solved)
-    resampler = Resampler(groups, refit, Alignment(solved))
-    sample = resample(resampler.statistic, resampler.plan(), draws, seed, n_jobs)
+    resampler = Resampler(groups, solved, replace(estimator, finish=()))
+    sample = resample(resampler.statistics(), resampler.plan(), draws, seed, n_jobs)
     pvalue = np.mean(sample.values > analysis.test.statistic) if len(sample.values) else math.nan
     message = f"{sample.failed} of {draws} Bollen-Stine draws failed, and its p value omits them."
     return float(pvalue), (Diagnostic("failed_draws", message),) * bool(sample.failed)
@@ -157,8 +100,7 @@ def _resampler(analysis: Analysis, estimator: Estimator) -> Resampler:
         raise OptionError(
             "The bootstrap needs the rows of the data. Fit with data=, or use monte_carlo()."
         )
-    solved = analysis.solved
-    return Resampler(analysis.sample.groups, refitter(estimator, solved), Alignment(solved))
+    return Resampler(analysis.sample.groups, analysis.solved, estimator)
 
 
 def _most_draws(analysis: Analysis) -> int:

@@ -23,7 +23,8 @@ from semlite.models.fit import Fit
 from semlite.models.options import checked, choice
 from semlite.models.prepare import DEFAULTS, prepare
 from semlite.models.sem import fit_prepared
-from semlite.models.sem_bootstrap import MOST_VALUES, estimated_names, refitter, with_resampling
+from semlite.models.sem_bootstrap import MOST_VALUES, estimated_names, with_resampling
+from semlite.models.sem_refit import refitter
 from semlite.models.simulate import Shape, Simulator, as_list, simulator_of_fit, simulator_of_text
 from semlite.report.sampling_plots import power_plot
 from semlite.runtime import Array
