@@ -8,16 +8,23 @@ data's own standardized units, and in NumPy, so that no pattern of gaps needs co
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
 
-from semlite.data.checks import check_variation
 from semlite.data.moments import Moments
-from semlite.data.patterns import Batch, batches, condensed, pair_counts
+from semlite.data.patterns import Batch, batches, condensed, pair_counts, row_logliks
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic
 from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, gamma_root
 from semlite.estimators.complete import fixed_predictors
+from semlite.estimators.fiml_checks import (
+    check_dependence,
+    check_incomplete,
+    coverage_notes,
+    saturated_notes,
+)
 from semlite.estimators.fiml_likelihood import (
     expect,
     kronecker,
@@ -27,11 +34,19 @@ from semlite.estimators.fiml_likelihood import (
     triangle,
 )
 from semlite.estimators.fiml_saturated import Saturated, saturate
-from semlite.estimators.ml import LOG_2PI, logdet_and_inverse, normal_loglik
+from semlite.estimators.ml import LOG_2PI, logdet_and_inverse
 from semlite.model.layout import Layout, Units
 from semlite.model.ram import Implied, bend, implied, jacobian, pair_traces, slope
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives
+
+
+class SaturatedInformation(NamedTuple):
+    """For one row, in lower(K), at the saturated estimates."""
+
+    observed: Array  # A
+    inverse: Array  # A⁻¹, among the changes that leave the fixed predictors' moments alone
+    complete: Array  # what A would be without gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +55,8 @@ class FullInformation:
     blocks: tuple[Block, ...]
 
     def __post_init__(self) -> None:
-        check_variation(self.group.values, self.group.names, self.group.where)
+        check_incomplete(self.group)
+        check_dependence(self.group, self.saturated)
 
     @cached_property
     def units(self) -> Units:
@@ -65,12 +81,22 @@ class FullInformation:
         return condensed(self.standardized(), self.shares)
 
     @cached_property
+    def pair_counts(self) -> Array:
+        return pair_counts(self.group.values[self.shares > 0])
+
+    @cached_property
     def together(self) -> Array:
         """The cells of M that some row observes."""
-        p = len(self.group.names)
-        together = np.ones((p + 1, p + 1), bool)
-        together[:p, :p] = pair_counts(self.group.values[self.shares > 0]) > 0
+        together = np.ones((len(self.pair_counts) + 1,) * 2, bool)
+        together[:-1, :-1] = self.pair_counts > 0
         return together
+
+    @cached_property
+    def fixed(self) -> Array:
+        """The cells of M that are taken as given: the constant and the fixed predictors."""
+        given = np.zeros(len(self.together), bool)
+        given[[*fixed_predictors(self.blocks[0]), -1]] = True
+        return given[:, None] & given
 
     @cached_property
     def saturated(self) -> Saturated:
@@ -89,15 +115,23 @@ class FullInformation:
 
     @cached_property
     def loglik(self) -> float:
-        group, x = self.group, fixed_predictors(self.blocks[0])
-        seen = self.shares @ ~np.isnan(group.values)
-        constant = seen @ (LOG_2PI + 2 * np.log(self.units.scale)) - 1
-        joint = -group.nobs / 2 * (self.saturated.deviance + constant)
-        return joint - normal_loglik(self.unrestricted[0].cov[np.ix_(x, x)], group.nobs)
+        """NaN if the saturated model has no maximum, and then there is no test."""
+        return self.loglik_at(0.0) if self.saturated.converged else np.nan
+
+    def loglik_at(self, discrepancy: float) -> float:
+        """Given the fixed predictors, where F has this value."""
+        values, x = self.group.values, fixed_predictors(self.blocks[0])
+        constant = self.shares @ ~np.isnan(values) @ (LOG_2PI + 2 * np.log(self.units.scale)) - 1
+        each = -(discrepancy + self.saturated.deviance + constant) / 2
+        if len(x):
+            mean, cov = self.unrestricted[0]
+            each -= self.shares @ row_logliks(values[:, x], Moments(mean[x], cov[np.ix_(x, x)]))
+        return float(self.group.nobs * each)
 
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return ()
+        group = self.group
+        return (*coverage_notes(group, self.pair_counts), *saturated_notes(group, self.saturated))
 
     def model_at(self, layout: Layout, x: Array) -> tuple[Implied, Array, Array]:
         """The implied moments; and M and Z in the data's units."""
@@ -150,23 +184,45 @@ class FullInformation:
             scores[positions] = gradients @ moves
         return by_unit(self.group, scores)
 
-    @cached_property
-    def saturated_information(self) -> tuple[Array, Array]:
-        """A, and a root of B: the observed and first-order information in lower(K)."""
-        moments, width = self.saturated.moments, len(lower(self.together))
+    def saturated_information(self) -> SaturatedInformation:
+        moments = self.saturated.moments
         step = expect(self.batches, np.linalg.inv(moments), 0.0, "observed")
+        observed = precision_hessian(moments, step) / 2
+        complete = kronecker(np.outer(lower(moments), lower(moments) / 2), len(moments))
+        # A pair that no row observes has no information, and its cell of K can stay put.
+        idle = np.flatnonzero(~lower(self.together))
+        observed[idle], observed[:, idle] = 0.0, 0.0
+        observed[idle, idle] = 1.0
+        root, failed = dpotrf(observed)
+        inverse = np.full(root.shape, np.nan) if failed else dpotri(root, overwrite_c=True)[0].T
+        inverse += np.tril(inverse, -1).T
+        inverse[idle, idle] = 0.0
+        held = complete[lower(self.fixed & self.together)]  # rows of ∂M/∂K, but for a factor
+        towards = held @ inverse
+        inverse -= towards.T @ np.linalg.solve(towards @ held.T, towards)
+        return SaturatedInformation(observed, inverse, complete)
 
-        def scores(piece: slice) -> Array:
+    def saturated_score_products(self) -> Array:
+        """B, the first-order information in lower(K)."""
+        width = len(lower(self.together))
+
+        def gradients(piece: slice) -> Array:
             found = np.empty((len(self.group.values[piece]), width))
-            for positions, gradients in self.gradients(moments, piece):
-                found[positions] = gradients
+            for positions, each in self.gradients(self.saturated.moments, piece):
+                found[positions] = each
             return found
 
-        return precision_hessian(moments, step) / 2, gamma_root(self.group, scores, width) / 2
+        root = gamma_root(self.group, gradients, width)
+        return root.T @ root / 4
+
+    @cached_property
+    def _saturated_trace(self) -> float:
+        if not self.saturated.converged:
+            return np.nan
+        return float(np.vdot(self.saturated_information().inverse, self.saturated_score_products()))
 
     def saturated_trace(self, levels: Levels) -> float:
-        observed, root = self.saturated_information
-        return float(np.vdot(root.T, np.linalg.solve(observed, root.T)))
+        return self._saturated_trace
 
     def whitened(self, levels: Levels, x: Array) -> Whitened:
         raise NotImplementedError("Corrections from fourth moments need complete data.")

@@ -26,23 +26,27 @@ class Saturated(NamedTuple):
 def saturate(batches: Sequence[Batch], together: Array) -> Saturated:
     """For standardized rows. `together` says which cells of M some row observes."""
     found = _em(batches, len(together))
-    if found.converged or np.isnan(found.deviance):
+    if found.converged or is_singular(found.moments):
         return found
     return _newton(batches, together, found)
+
+
+def is_singular(moments: Array) -> bool:
+    return np.linalg.eigvalsh(moments)[0] < len(moments) * UNEXPLAINED
 
 
 def _em(batches: Sequence[Batch], size: int) -> Saturated:
     """M ← S (Dempster, Laird and Rubin 1977), for as long as Newton's method would cost more."""
     moments = start = np.eye(size)
-    previous = np.inf
+    previous = deviance = np.inf
     for step in range(max(4 * size, 20)):
         try:
             logdet, precision = logdet_and_inverse(moments)
-            if (precision.diagonal() * moments.diagonal()).max() > 1 / UNEXPLAINED:
-                raise np.linalg.LinAlgError
+            if precision.diagonal().max() > 1 / UNEXPLAINED:
+                break
             deviance, products, _, _ = expect(batches, precision, logdet)
         except np.linalg.LinAlgError:
-            return Saturated(moments, np.nan, False, start)
+            break
         change = precision @ (products - moments)
         length = np.sqrt(abs(np.vdot(change, change.T)))
         # The steps shrink at a steady rate, so all that is left is a geometric series.
