@@ -62,6 +62,8 @@ def keyed(rows):
 def differences(case):
     fit, lavaan, slack = fit_case(case), case["lavaan"], case.get("slack", 1)
 
+    predictors = {row.lhs for row in fit._analysis.table.rows if row.role.name == "SAMPLE"}
+
     def compare(what, got, want, within):
         if want is not None and not np.all(abs(np.subtract(got, want)) <= slack * within):
             yield f"{what}: semlite {got}, lavaan {want}"
@@ -70,7 +72,9 @@ def differences(case):
         columns = lavaan[report]
         ours = keyed(REPORTS[report](fit).to_dict("records"))
         theirs = keyed(dict(zip(columns, row)) for row in zip(*columns.values()))
-        if report != "modification_indices":
+        if report == "modification_indices":  # lavaan's for a fixed predictor are approximate
+            theirs = {key: row for key, row in theirs.items() if row["lhs"] not in predictors}
+        else:
             yield from (f"{report}: unexpected {key}" for key in ours.keys() - theirs.keys())
         for key, row in theirs.items():
             if key not in ours:
@@ -85,7 +89,7 @@ def differences(case):
                 yield from compare(f"{key} {column}", ours[key][column], row[column], within)
     measures = fit.fit_measures()
     skipped = {*case.get("skip", ())}
-    if any(row.role.name == "SAMPLE" for row in fit._analysis.table.rows):
+    if predictors:
         # With fixed predictors lavaan's GFI ignores their covariances with all other variables.
         skipped |= {name for name in lavaan["fit_measures"] if re.match("gfi(?!_lisrel)", name)}
     for name, want in lavaan["fit_measures"].items():

@@ -9,7 +9,7 @@ from scipy.linalg.lapack import dpstrf
 from semlite import runtime
 from semlite.data.moments import Moments
 from semlite.data.sample import Group
-from semlite.errors import Diagnostic
+from semlite.errors import DataError, Diagnostic
 from semlite.model.layout import Layout
 from semlite.model.ram import Ram
 from semlite.model.table import Block
@@ -91,14 +91,20 @@ def compiled_kernel(function: runtime.Function, ram: Ram, *data: Array) -> Kerne
 
 
 def by_unit(group: Group, casewise: Array) -> Array:
-    """Rows of influence, weighted and summed within clusters, so that they are independent."""
+    """Rows of influence, weighted and summed within clusters, so that they are independent.
+
+    The cross product of G clusters' sums is scaled by G/(G − 1), as the sums are centred.
+    """
     if group.weights is not None:
         casewise = casewise * group.weights[:, None]
     if group.clusters is None:
         return casewise
     order = np.argsort(group.clusters, kind="stable")
-    starts = np.searchsorted(group.clusters[order], np.arange(group.clusters.max() + 1))
-    return np.add.reduceat(casewise[order], starts)
+    count = group.clusters.max() + 1
+    if count < 2:
+        raise DataError(f"There is only one cluster{group.where}. Leave cluster= out.")
+    starts = np.searchsorted(group.clusters[order], np.arange(count))
+    return np.add.reduceat(casewise[order], starts) * np.sqrt(count / (count - 1))
 
 
 def gamma_root(group: Group, influence: Callable[[slice], Array], width: int) -> Array:

@@ -52,6 +52,12 @@ class LeastSquares(CompleteData):
         fixed = np.append(self.fixed_predictors, len(self.group.names))
         return ~(np.isin(self.pairs[0], fixed) & np.isin(self.pairs[1], fixed))
 
+    def weigh(self, layout: Layout, moments: Moments) -> Array:
+        """W^½ times the statistics of these moments."""
+        metric = self._metric(layout)
+        t = metric.transform
+        return metric.apply(self.statistics(Moments(t @ moments.mean, t @ moments.cov @ t.T)))
+
     def kernel(self, levels: Levels) -> Kernel:
         return partial(self._derivatives, levels[0], exact=True)
 
@@ -66,7 +72,7 @@ class LeastSquares(CompleteData):
             return math.nan, x, np.eye(len(x))
         sample, mean = layout.standardize(self.group.moments), at.effects[:p, p]
         gap = sample.cov - at.moments[:p, :p] + mean[:, None] * mean
-        residuals = metric.apply(self.statistics(Moments(t @ (sample.mean - mean), t @ gap @ t.T)))
+        residuals = self.weigh(layout, Moments(sample.mean - mean, gap))
         slopes = metric.apply(self.moment_jacobian(layout, x, t))
         hessian = 2 * slopes.T @ slopes
         if exact:

@@ -42,12 +42,14 @@ class ChiSquare:
     by_group: tuple[float, ...] = ()
     scaled: Scaled | None = None
     has_pvalue: bool = True  # False where the unscaled statistic is not χ²-distributed
-    residual_based: float | None = None  # Browne's statistic, where it stands in for this one
+    residual_based: float | None = None  # Browne's statistic
     bootstrap_pvalue: float | None = None
 
     @property
     def reported(self) -> float:
-        return self.statistic if self.residual_based is None else self.residual_based
+        """The statistic for fit measures: Browne's, if the plain one is no χ² statistic."""
+        plain = self.has_pvalue or self.residual_based is None
+        return self.statistic if plain else self.residual_based  # type: ignore[return-value]
 
     @property
     def pvalue(self) -> float:

@@ -175,6 +175,11 @@ def _inference(options: Mapping[str, Any], kind: Kind) -> Inference:
         raise OptionError(
             f'se="{se}" with test="{test}" needs complete data at one level. Use estimator="MLR".'
         )
+    if by_moments and name == "ML" and information != "expected" and "browne" not in test:
+        raise OptionError(
+            f'se="{se}" with test="{test}" needs information="expected". For robust inference on '
+            'the observed information, use estimator="MLR".'
+        )
     if "sample_cov" in options and (by_scores or name in ("WLS", "DWLS") or by_moments):
         if not (name == "ULS" and se.endswith(".nt") and test.endswith(".nt")):
             raise OptionError(

@@ -139,7 +139,9 @@ def shape(
         if options.get(name, getattr(defaults, name)) != getattr(defaults, name):
             if not chosen["meanstructure"]:
                 raise OptionError(f"{name}= needs a mean structure: pass meanstructure=True.")
-    return replace(defaults, conditional_x=ordinal and chosen.get("fixed_x", True), **chosen)
+    # Continuous least squares estimates the predictors' moments too, as in lavaan.
+    chosen.setdefault("fixed_x", ordinal or discrepancy_name(options, Kind(False, False)) == "ML")
+    return replace(defaults, conditional_x=ordinal and chosen["fixed_x"], **chosen)
 
 
 def _is_unbiased(options: Mapping[str, Any], kind: Kind) -> bool:

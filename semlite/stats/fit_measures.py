@@ -8,6 +8,7 @@ import numpy as np
 
 from semlite.data.moments import Moments, correlations
 from semlite.estimators.complete import fixed_predictors
+from semlite.estimators.least_squares import LeastSquares
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, left_after_step, likelihood_traces
 from semlite.model.layout import Layout
@@ -48,8 +49,8 @@ def moment_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
 def test_based_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
     """What follows from the model's and the baseline model's tests, scaled ones included."""
     test, n, ngroups = analysis.test, analysis.solved.problem.size, analysis.table.ngroups
-    found = {
-        "npar": analysis.npar,
+        divisor = n if analysis.inference.likelihood else analysis.sample.nobs
+    found = {"npar": analysis.npar,
         "fmin": test.statistic / (2 * analysis.sample.nobs),
     } | indices.test_measures(test)
     found |= {f"baseline_{name}": value for name, value in indices.test_measures(baseline).items()}
@@ -61,7 +62,7 @@ def test_based_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
     if test.scaled and baseline.scaled:
         model, null = Misfit(*test.scaled[:2]), Misfit(*baseline.scaled[:2])
         found |= suffixed(indices.incremental_indices(model, null), "_scaled")
-        if analysis.inference.test not in SECOND_ORDER:
+        if analysis.inference.test != "scaled.shifted":
             model = Misfit(test.statistic, test.scaled.trace)
         found |= suffixed(indices.rmsea_indices(model, n, ngroups), "_scaled")
     return found
@@ -84,7 +85,7 @@ def likelihood_measures(analysis: Analysis) -> Measures:
     if analysis.inference.test == "yuan.bentler.mplus":
         saturated, fitted = likelihood_traces(analysis.sensitivity).tolist()
         found["scaling_factor_h1"] = ratio(saturated, npar + analysis.test.df)
-        found["scaling_factor_h0"] = ratio(fitted, npar)
+        found["scaling_factor_h0"] = ratio(fitted, sum(row.free for row in analysis.table.rows))
     return found
 
 
@@ -174,12 +175,16 @@ def _reweighted(layout: Layout, sample: Moments, x: Array) -> Derivatives:
 def lisrel_gfi(analysis: Analysis) -> float:
     """The share of the moments' weighted squares that is fitted (Jöreskog and Sörbom 1981)."""
     found = []
-    for layout, sample, model in compared_moments(analysis):
+    parts = zip(analysis.solved.discrepancies, analysis.sensitivity.fisher)
+    for (data, at), (layout, sample, model) in zip(parts, compared_moments(analysis)):
         inverse, p = np.linalg.inv(model.cov), layout.nobserved
         raw_mean = sample.mean + layout.units.centre[:p] / layout.units.scale[:p]
         left = normal_distance(sample.mean - model.mean, sample.cov - model.cov, inverse)
         fixed = np.isin(np.arange(p), fixed_predictors(layout.block))  # their moments are no data
-        whole = normal_distance(raw_mean * ~fixed, sample.cov * ~np.outer(fixed, fixed), inverse)
+        raw = Moments(raw_mean * ~fixed, sample.cov * ~np.outer(fixed, fixed))
+        whole = normal_distance(*raw, inverse)
+        if isinstance(data, LeastSquares):  # which has weights of its own
+            left, whole = at.value, float(np.sum(data.weigh(layout, raw) ** 2))
         found.append({"gfi": 1 - left / whole})
     return averaged(analysis, found)["gfi"]
 

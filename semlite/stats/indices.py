@@ -17,6 +17,12 @@ class Misfit(NamedTuple):
     statistic: float
     df: float
     factor: float = 1.0
+    scaled: Scaled | None = None  # how the statistic becomes χ², where not by `factor` alone
+
+    @property
+    def pivot(self) -> float:
+        factor, shift = self.scaled[2:4] if self.scaled else (self.factor, 0.0)
+        return self.statistic / factor + shift
 
     @property
     def excess(self) -> float:
@@ -24,13 +30,13 @@ class Misfit(NamedTuple):
         return self.statistic - self.factor * self.df
 
     def cdf(self, noncentrality: float) -> float:
-        return float(chndtr(self.statistic / self.factor, self.df, noncentrality / self.factor))
+        return float(chndtr(self.pivot, self.df, noncentrality / self.factor))
 
     def interval(self) -> tuple[float, float]:
         """For the noncentrality (Steiger and Lind 1980)."""
         if self.df == 0:
             return 0.0, 0.0
-        x, tail = self.statistic / self.factor, (1 - LEVEL) / 2
+        x, tail = self.pivot, (1 - LEVEL) / 2
         lower, upper = (
             0.0 if 1 - chdtrc(self.df, x) < p else self.factor * float(chndtrinc(x, self.df, p))
             for p in (1 - tail, tail)
@@ -47,9 +53,9 @@ def ratio(numerator: float, denominator: float) -> float:
 
 
 def test_measures(test: ChiSquare) -> Measures:
-    found = {"chisq": test.statistic, "df": test.df, "pvalue": test.pvalue}
-    if test.residual_based is not None:
-        found |= {"chisq": test.residual_based, "pvalue": pvalue(test.residual_based, test.df)}
+    found = {"chisq": test.reported, "df": test.df, "pvalue": test.pvalue}
+    if test.residual_based is not None and not test.has_pvalue:
+        found["pvalue"] = pvalue(test.reported, test.df)
     if scaled := test.scaled:
         found |= {
             "chisq_scaled": scaled.statistic,
@@ -72,7 +78,7 @@ def noncentral_indices(model: Misfit, baseline: Misfit) -> Measures:
 
 
 def incremental_indices(model: Misfit, baseline: Misfit) -> Measures:
-    (x, df, _), (x0, df0, _) = model, baseline
+    (x, df), (x0, df0) = model[:2], baseline[:2]
     nested = df <= df0 and x0 > 0
     nfi = (1 - x / x0 if df else 1.0) if nested else math.nan
     rfi = (1 - (x / df) / (x0 / df0) if df else 1.0) if nested else math.nan
@@ -128,4 +134,6 @@ def mean_corrected(statistic: float, df: int, scaled: Scaled) -> Misfit:
 
     See Brosseau-Liard, Savalei and Li (2012), and Savalei (2018).
     """
-    return Misfit(statistic, df, scaled.trace / df if df > 0 else 1.0)
+    return Misfit(
+        statistic, df, scaled.trace / df if df > 0 else 1.0, scaled if scaled.shift else None
+    )

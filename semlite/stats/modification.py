@@ -6,6 +6,7 @@ from itertools import combinations, permutations
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
 from semlite.errors import ModelError
@@ -93,7 +94,10 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     block = replace(block, rows=(*block.rows, *added))
     candidates = np.append(freed, len(old.values) + np.arange(len(added))).astype(int)
     intercepts = [k for k, row in enumerate(block.rows) if row.op == "~1"]
-    varying = np.unique(np.concatenate([old.varying, candidates, intercepts]).astype(int))
+    # A path into a fixed predictor would leave the predictors' moments to be estimated.
+    reverses = any(row.op == "~" and row.lhs in block.variables.exogenous for row in added)
+    copied = [k for k, row in enumerate(block.rows) if reverses and row.role is Role.SAMPLE]
+    varying = np.unique(np.concatenate([old.varying, candidates, intercepts, copied]).astype(int))
     values = np.append(old.values, np.zeros(len(added)))
     layout = Layout(block, cells_of(block), old.units, values, varying)
 
@@ -118,11 +122,16 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     pushed = half_share * (a[:, None] * hessian[own] + b[:, None] * hessian[other])
     each = np.arange(len(candidates))
     chain = solved.problem.structure.chains[block.group]
+    released = starts[block.level] + np.searchsorted(varying, copied).astype(int)
+    inverses = (  # the likelihood factors into the predictors' part and the rest
+        analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)],
+        np.linalg.pinv(half_share * hessian[np.ix_(released, released)], hermitian=True),
+    )
     mi, epc = score_statistics(
         half_share * (a * gradient[own] + b * gradient[other]),
         a * pushed[each, own] + b * pushed[each, other],
-        chain.pull(pushed[:, free]),
-        analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)],
+        np.hstack([chain.pull(pushed[:, free]), pushed[:, released]]),
+        block_diag(*inverses),
         solved.problem.size,
     )
     standardized = [epc * multipliers(layout, kind)[candidates] for kind in ("std.lv", "std.all")]

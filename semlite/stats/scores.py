@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from semlite.data.moments import Moments
+from semlite.data.patterns import row_logliks
 from semlite.errors import ModelError
 from semlite.estimators.complete import fixed_predictors
-from semlite.estimators.ml import LOG_2PI
 from semlite.inference.analysis import Analysis
 from semlite.model.layout import Layout
+from semlite.model.ram import matrices
 from semlite.runtime import Array
 
 Scorer = Callable[[Analysis, int, Array, str], Array]  # group, rows, method ↦ rows × factors
@@ -25,8 +27,8 @@ def _centred(analysis: Analysis, group: int, rows: Array) -> tuple[Layout, Array
     return layout, (rows - mean) / scale + gap - layout.observed_moments.mean
 
 
-def _by_pattern(cov: Array, rows: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
-    """Pieces of the rows, each row's pattern, the patterns, and Σ⁻¹ of what each one observes."""
+def _by_pattern(cov: Array, rows: Array) -> Iterator[tuple[slice, Array, Array]]:
+    """Pieces of the rows, each row's pattern, and Σ⁻¹ of what each pattern observes."""
     step = len(rows) if not np.isnan(rows).any() else 2**21 // cov.size
     for start in range(0, len(rows), max(step, 1)):
         piece = slice(start, start + max(step, 1))
@@ -36,7 +38,7 @@ def _by_pattern(cov: Array, rows: Array) -> Iterator[tuple[slice, Array, Array, 
         else:
             patterns, which = np.unique(seen, axis=0, return_inverse=True)
         both = patterns[:, :, None] & patterns[:, None, :]
-        yield piece, which, patterns, np.linalg.inv(np.where(both, cov, np.eye(len(cov)))) * both
+        yield piece, which, np.linalg.inv(np.where(both, cov, np.eye(len(cov)))) * both
 
 
 def _apply(matrices: Array, which: Array, rows: Array) -> Array:
@@ -52,40 +54,41 @@ def linear_scores(analysis: Analysis, group: int, rows: Array, method: str) -> A
     layout, centred = _centred(analysis, group, rows)
     p, (mean, cov) = layout.nobserved, layout.all_moments
     scores = np.empty((len(rows), len(mean) - p - 1))
-    for piece, which, _, inverses in _by_pattern(cov[:p, :p], centred):
-        weights = cov[p + 1 :, :p] @ inverses
-        if method == "bartlett":
-            weights = _bartlett_weights(layout, inverses, weights)
+    for piece, which, inverses in _by_pattern(cov[:p, :p], centred):
+        bartlett = method == "bartlett"
+        weights = _bartlett_weights(layout, inverses) if bartlett else cov[p + 1 :, :p] @ inverses
         scores[piece] = _apply(weights, which, centred[piece])
     centre, scale = layout.units
+    if not layout.has_means:  # the factors' means are those that intercepts of 0 would give
+        paths = matrices(layout.x, layout.ram)[0][p + 1 :]
+        observed = analysis.solved.discrepancies[group].unrestricted[0].mean / scale[:p]
+        scores += np.linalg.solve(np.eye(len(paths)) - paths[:, p + 1 :], paths[:, :p] @ observed)
     return centre[p + 1 :] + scale[p + 1 :] * (mean[p + 1 :] + scores)
 
 
-def _bartlett_weights(layout: Layout, inverses: Array, regression: Array) -> Array:
-    """(Λ'Σ⁻¹Λ)⁻¹Λ'Σ⁻¹, which needs no inverse of Θ.
-
-    Λ has a column for each factor with observed indicators, and for each observed variable in a
-    regression. A higher-order factor has none, and keeps its regression score.
-    """
+def _bartlett_weights(layout: Layout, inverses: Array) -> Array:
+    """Factors with observed indicators are scored together, and then the higher-order ones."""
     p, cov, variables = layout.nobserved, layout.all_moments.cov, layout.block.variables
-    row, col, path, half = layout.cells
-    measured = np.unique(col[path & (half > 0) & (row < p) & (col > p) & _loadings(layout)])
-    structural = variables.outcomes | variables.predictors
-    sources = np.append(measured, [i for i, n in enumerate(variables.observed) if n in structural])
-    sources = sources.astype(int)
-    loadings = cov[:p, sources] @ np.linalg.pinv(cov[np.ix_(sources, sources)], hermitian=True)
-    information = loadings.T @ inverses @ loadings
-    inverse = np.linalg.pinv(information, rtol=1e-10, hermitian=True)
-    # A factor none of whose indicators is observed has no unbiased score.
-    known = np.abs(np.einsum("jab,jba->ja", inverse, information) - 1) < 1e-6
-    unbiased = np.where(known[:, :, None], inverse @ loadings.T @ inverses, np.nan)
-    weights = regression.copy()
-    weights[:, measured - p - 1] = unbiased[:, : len(measured)]
+    loadings = (row for row in layout.block.rows if row.op == "=~")
+    first_order = {row.lhs for row in loadings if row.rhs in variables.observed}
+    measured = np.array([name in first_order for name in variables.latent])
+    # An observed variable in a regression is a source of its own, and no evidence of a factor.
+    in_equations = variables.outcomes | variables.predictors
+    structural = np.flatnonzero([name in in_equations for name in variables.observed])
+    weights = np.empty((len(inverses), len(measured), p))
+    for chosen in filter(len, map(np.flatnonzero, (measured, ~measured))):
+        sources = np.append(p + 1 + chosen, structural)
+        slopes = cov[:p, sources] @ np.linalg.pinv(cov[np.ix_(sources, sources)], hermitian=True)
+        weights[:, chosen] = _unbiased(slopes, inverses)[:, : len(chosen)]
     return weights
 
 
-def _loadings(layout: Layout) -> Array:
-    return np.array([row.op == "=~" for row in layout.block.rows])
+def _unbiased(loadings: Array, inverses: Array) -> Array:
+    """(Λ'Σ⁻¹Λ)⁻¹Λ'Σ⁻¹, which needs no inverse of Θ. NaN for a factor that the row leaves open."""
+    information = loadings.T @ inverses @ loadings
+    inverse = np.linalg.pinv(information, rtol=1e-10, hermitian=True)
+    known = np.abs(np.einsum("jab,jba->ja", inverse, information) - 1) < 1e-6
+    return np.where(known[:, :, None], inverse @ loadings.T @ inverses, np.nan)
 
 
 def casewise_loglik(analysis: Analysis, group: int) -> Array:
@@ -95,18 +98,14 @@ def casewise_loglik(analysis: Analysis, group: int) -> Array:
     data = analysis.sample.groups[group]
     layout, centred = _centred(analysis, group, data.values)
     cov, scale = layout.observed_moments.cov, layout.units.scale[: layout.nobserved]
+
+    def density(columns: Array) -> Array:
+        rows, moments = (
+            centred[:, columns],
+            Moments(np.zeros(len(columns)), cov[np.ix_(columns, columns)]),
+        )
+        return row_logliks(rows, moments) - ~np.isnan(rows) @ np.log(scale[columns])
+
     x = fixed_predictors(layout.block)
-    loglik = _normal_logliks(cov, centred, scale)
-    if len(x):
-        loglik -= _normal_logliks(cov[np.ix_(x, x)], centred[:, x], scale[x])
+    loglik = density(np.arange(len(cov))) - (density(x) if len(x) else 0.0)
     return loglik if data.weights is None else loglik * data.weights
-
-
-def _normal_logliks(cov: Array, centred: Array, scale: Array) -> Array:
-    loglik = np.empty(len(centred))
-    for piece, which, patterns, inverses in _by_pattern(cov, centred):
-        logdets = -np.linalg.slogdet(inverses + ~patterns[:, :, None] * np.eye(len(cov)))[1]
-        constants = logdets + patterns @ (LOG_2PI + 2 * np.log(scale))
-        distances = np.nansum(_apply(inverses, which, centred[piece]) * centred[piece], axis=1)
-        loglik[piece] = -(constants[which] + distances) / 2
-    return loglik
