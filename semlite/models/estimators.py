@@ -18,7 +18,7 @@ from semlite.inference.covariance import Inference
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
 from semlite.stats.missing import fiml_measures
-from semlite.stats.ordinal import ordinal_measures
+from semlite.stats.ordinal import ordinal_measures, response_moments
 from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
@@ -76,8 +76,8 @@ def choose_method(options: Mapping[str, Any], kind: Kind) -> tuple[Estimator, In
 
 def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Estimator:
     if kind.ordinal:
-        ordinal = partial(ordinal_least_squares, name)
-        return Estimator(name, ordinal, ordinal_measures, (with_remainders,), modal_scores)
+        ordinal, steps = partial(ordinal_least_squares, name), (with_remainders,)
+        return Estimator(name, ordinal, ordinal_measures, steps, modal_scores, response_moments)
     if missing != "listwise":
         return Estimator(name, FullInformation, fiml_measures)
     if name != "ML":

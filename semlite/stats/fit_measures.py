@@ -10,7 +10,7 @@ from semlite.data.moments import Moments, correlations
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.least_squares import LeastSquares
 from semlite.inference.analysis import Analysis
-from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, left_after_step, likelihood_traces
+from semlite.inference.chi_square import ChiSquare, left_after_step, likelihood_traces
 from semlite.model.layout import Layout
 from semlite.model.ram import augmented, implied, pair_traces, slope
 from semlite.runtime import Array, Derivatives
@@ -49,9 +49,10 @@ def moment_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
 def test_based_measures(analysis: Analysis, baseline: ChiSquare) -> Measures:
     """What follows from the model's and the baseline model's tests, scaled ones included."""
     test, n, ngroups = analysis.test, analysis.solved.problem.size, analysis.table.ngroups
-        divisor = n if analysis.inference.likelihood else analysis.sample.nobs
-    found = {"npar": analysis.npar,
-        "fmin": test.statistic / (2 * analysis.sample.nobs),
+    divisor = n if analysis.inference.likelihood else analysis.sample.nobs
+    found = {
+        "npar": analysis.npar,
+        "fmin": test.statistic / (2 * divisor),
     } | indices.test_measures(test)
     found |= {f"baseline_{name}": value for name, value in indices.test_measures(baseline).items()}
     model, null = Misfit(found["chisq"], test.df), Misfit(found["baseline_chisq"], baseline.df)

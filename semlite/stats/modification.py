@@ -134,6 +134,8 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
         block_diag(*inverses),
         solved.problem.size,
     )
+    if not analysis.inference.likelihood:  # lavaan's convention for least squares
+        mi, epc = np.array([mi, epc]) * solved.problem.size / analysis.sample.nobs
     standardized = [epc * multipliers(layout, kind)[candidates] for kind in ("std.lv", "std.all")]
     return np.vstack([mi, epc, *standardized])
 
