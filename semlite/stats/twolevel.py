@@ -1,0 +1,91 @@
+"""Fit measures and intraclass correlations of a two-level model."""
+
+import math
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from semlite.data.moments import Moments, correlations
+from semlite.errors import ModelError
+from semlite.estimators.fitting import Solved
+from semlite.estimators.twolevel import TwoLevel
+from semlite.inference.analysis import Analysis
+from semlite.inference.chi_square import ChiSquare
+from semlite.model.levels import LEVELS
+from semlite.stats import indices
+from semlite.stats.fit_measures import compared_moments, likelihood_measures, test_based_measures
+from semlite.stats.indices import Measures, Misfit, mean_corrected, suffixed
+from semlite.stats.twolevel_tests import baseline_test, level_tests
+
+_BY_LEVEL = (
+    *("chisq", "df", "pvalue", "cfi", "tli", "rmsea"),
+    *("chisq_scaled", "df_scaled", "pvalue_scaled", "cfi_robust", "tli_robust", "rmsea_robust"),
+)
+
+
+def intraclass_correlations(analysis: Analysis) -> pd.Series:
+    """The share of each variable's variance that lies between clusters, in the saturated model."""
+    if analysis.table.nlevels == 1:
+        raise ModelError(
+            "Intraclass correlations need a two-level model: write level: 1 and level: 2 blocks, "
+            "and name the clusters' column in cluster=."
+        )
+    shares = {}
+    for discrepancy in _discrepancies(analysis.solved):
+        within, between, _ = discrepancy.space.unpack(discrepancy.saturated.theta)
+        at = np.intersect1d(*discrepancy.positions)
+        share = between[at, at] / (between[at, at] + within[at, at])
+        names = [discrepancy.clusters.names[i] for i in at]
+        shares[discrepancy.group.label] = pd.Series(share, names, float, "icc")
+    return shares[""] if "" in shares else pd.concat(shares, names=["group", None])
+
+
+def twolevel_measures(analysis: Analysis) -> Measures:
+    solved, nobs = analysis.solved, analysis.sample.nobs
+    found = _test_measures(analysis, analysis.test, baseline_test(analysis))
+    found |= likelihood_measures(analysis)
+    # A model with negative variances can pass the saturated one, and χ² does not go below 0.
+    misfit = nobs * solved.outcome.point.value
+    unrestricted = found["unrestricted_logl"]
+    found |= indices.likelihood_indices(
+        unrestricted - misfit / 2, unrestricted, analysis.npar, nobs
+    )
+    found["fmin"] = (sum(d.least_deviance for d in _discrepancies(solved)) + misfit) / (2 * nobs)
+    found |= {f"srmr_{name}": _srmr(analysis, level) for level, name in enumerate(LEVELS)}
+    found["srmr"] = found["srmr_within"] + found["srmr_between"]
+    for level, name in enumerate(LEVELS):
+        own = _test_measures(analysis, *level_tests(analysis, level))
+        found |= {f"{measure}_{name}": own[measure] for measure in _BY_LEVEL if measure in own}
+    return found
+
+
+def _discrepancies(solved: Solved) -> tuple[TwoLevel, ...]:
+    return cast(tuple[TwoLevel, ...], solved.discrepancies)
+
+
+def _test_measures(analysis: Analysis, test: ChiSquare, baseline: ChiSquare) -> Measures:
+    found = test_based_measures(replace(analysis, test=test), baseline)
+    n, p = analysis.sample.nobs, len(analysis.table.blocks[0].variables.observed)
+    found |= indices.gfi_indices(Misfit(test.statistic, test.df), n, p)
+    if test.scaled and baseline.scaled:
+        model = mean_corrected(test.statistic, test.df, test.scaled)
+        null = mean_corrected(baseline.statistic, baseline.df, baseline.scaled)
+        robust = indices.noncentral_indices(model, null) | indices.gfi_indices(model, n, p)
+        robust |= indices.rmsea_indices(model, n, analysis.table.ngroups)
+        found |= suffixed(robust, "_robust")
+    return found
+
+
+def _srmr(analysis: Analysis, level: int) -> float:
+    compared = zip(analysis.sample.groups, compared_moments(analysis)[level::2])
+    sizes = (group.nobs * _residual_size(sample, model) for group, (_, sample, model) in compared)
+    return sum(sizes) / analysis.sample.nobs
+
+
+def _residual_size(sample: Moments, model: Moments) -> float:
+    """The root mean square difference of the correlations, and relative one of the variances."""
+    gap = correlations(sample.cov) - correlations(model.cov)
+    np.fill_diagonal(gap, 1 - model.cov.diagonal() / sample.cov.diagonal())
+    return math.sqrt(np.mean(gap[np.tril_indices(len(gap))] ** 2))
