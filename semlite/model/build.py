@@ -6,7 +6,7 @@ from semlite.model.composites import with_composites
 from semlite.model.defaults import Defaults, block_rows
 from semlite.model.equalities import with_equalities
 from semlite.model.exploratory import with_exploratory
-from semlite.model.levels import with_levels
+from semlite.model.levels import check_levels, with_levels
 from semlite.model.limits import check_block, check_groups
 from semlite.model.ordinal import with_ordinal
 from semlite.model.table import Block, ParameterTable
@@ -25,6 +25,7 @@ def build_table(
     check_groups(len(groups))
     blocks: list[Block] = []
     for group, sections in enumerate(sections_by_group(model, groups)):
+        check_levels(sections)
         levels = []
         for level, section in enumerate(sections):
             variables = classify(section.formulas, model.products, categories)

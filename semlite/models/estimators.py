@@ -13,6 +13,7 @@ from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
+from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
 from semlite.stats.fit_measures import complete_measures, ml_measures
@@ -22,6 +23,7 @@ from semlite.stats.ordinal import ordinal_measures, response_moments
 from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
+from semlite.stats.twolevel import twolevel_measures
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Est
     if kind.ordinal:
         ordinal, steps = partial(ordinal_least_squares, name), (with_remainders,)
         return Estimator(name, ordinal, ordinal_measures, steps, modal_scores, response_moments)
+    if kind.two_level:
+        return Estimator(name, TwoLevel, twolevel_measures)
     if missing != "listwise":
         return Estimator(name, FullInformation, fiml_measures)
     if name != "ML":

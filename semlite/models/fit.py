@@ -25,6 +25,7 @@ from semlite.stats import comparison, modification, parameters, residuals, stand
 from semlite.stats.diagnostics import INADMISSIBLE
 from semlite.stats.indices import Measures
 from semlite.stats.matrices import lisrel_matrices
+from semlite.stats.twolevel import intraclass_correlations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -154,6 +155,10 @@ class Fit:
             [pd.Series(standardize.r_squared(at), dtype=float) for at in layouts]
         )
         return pd.concat(shares) if isinstance(shares, dict) else shares
+
+    def icc(self) -> pd.Series:
+        """Of a two-level fit: the share of each variable's variance that lies between clusters."""
+        return intraclass_correlations(self._analysis)
 
     def matrices(self) -> dict[Any, Any]:
         """lambda, theta, psi, beta, nu and alpha; a dict of such dicts for groups or levels."""
