@@ -1,8 +1,118 @@
-"""The rows that a composite implies."""
+"""The rows that a composite implies (Schamberger, Schuberth, Henseler and Rosseel).
 
+A composite is exactly the weighted sum of its indicators. They covary freely among themselves and
+reach all other variables through it, so its variance and mean are no parameters of their own.
+"""
+
+from itertools import combinations
+
+from semlite.errors import ModelError, OptionError, listed
 from semlite.model.defaults import Defaults
-from semlite.model.table import Block
+from semlite.model.table import Block, Parameter, ParameterTable, Role
+
+MOST_COVARIANCES = 2_000  # within composites, in one group; each is a cell of a dense Hessian
+
+
+def composites_of(block: Block) -> dict[str, list[str]]:
+    """Each composite's indicators."""
+    found: dict[str, list[str]] = {}
+    for row in block.rows:
+        if row.op == "<~":
+            found.setdefault(row.lhs, []).append(row.rhs)
+    return found
+
+
+def has_composites(table: ParameterTable) -> bool:
+    return any(row.op == "<~" for row in table.rows)
 
 
 def with_composites(block: Block, defaults: Defaults) -> Block:
-    return block
+    if not (composites := composites_of(block)):
+        return block
+    owner = _owners(block, composites)
+    role = Role.FREE if defaults.composites_cov == "free" else Role.SAMPLE
+    rows = []
+    for row in block.rows:
+        own_moment = row.op == "~1" or (row.op == "~~" and row.lhs == row.rhs)
+        if row.lhs in composites and own_moment:
+            row = _derived(row, block)
+        elif row.op == "~1" and row.lhs in owner:
+            row = row if row.user else Parameter(*row.key)
+        elif row.op == "~~" and row.lhs in owner and owner[row.lhs] == owner.get(row.rhs):
+            row = _within(row, role)
+        elif row.op != "<~" and (name := {row.lhs, row.rhs} & owner.keys()):
+            indicator = min(name)
+            raise ModelError(
+                f"{row.name} cannot be in the model: {indicator} is part of the composite "
+                f"{owner[indicator]}, and relates to other variables through it alone. Write "
+                f"{owner[indicator]} in its place, or take {indicator} out of the composite."
+            )
+        rows.append(row)
+    if defaults.auto_fix_first and (defaults.std_lv or "loadings" in defaults.effect_coding):
+        rows = _with_first_weights(rows)
+    written = {frozenset(row.key) for row in rows}
+    pairs = [pair for names in composites.values() for pair in combinations(names, 2)]
+    rows += [Parameter(a, "~~", b, role) for a, b in pairs if {a, "~~", b} not in written]
+    return Block(block.variables, tuple(rows), block.group, block.level)
+
+
+def _owners(block: Block, composites: dict[str, list[str]]) -> dict[str, str]:
+    """The composite of each indicator."""
+    owner: dict[str, str] = {}
+    for composite, indicators in composites.items():
+        if latent := [name for name in indicators if name in block.variables.latent]:
+            raise ModelError(
+                f"A composite is made of observed variables, but {composite} has "
+                f'{listed(latent)}. Use them as separate predictors, with "~".'
+            )
+        for name in indicators:
+            if owner.setdefault(name, composite) != composite:
+                raise ModelError(
+                    f"{name} is part of both {owner[name]} and {composite}. Keep it in one."
+                )
+        weights = [row for row in block.rows if row.op == "<~" and row.lhs == composite]
+        if all(row.role is Role.FIXED and row.value == 0 for row in weights):
+            raise ModelError(f"All weights of {composite} are fixed at 0. Fix one at 1.")
+    count = sum(len(names) * (len(names) + 1) // 2 for names in composites.values())
+    if count > MOST_COVARIANCES:
+        raise ModelError(
+            f"The composites' indicators have {count:,} variances and covariances, and the limit "
+            f"is {MOST_COVARIANCES:,}. Add some of the indicators up beforehand."
+        )
+    return owner
+
+
+def _derived(row: Parameter, block: Block) -> Parameter:
+    # "c ~~ 0*c" is the customary way to say that nothing but its indicators makes c.
+    exact = row.op == "~~" and row.value == 0 and row.lhs not in block.variables.dependent
+    if _is_restricted(row) or (row.stated and not exact):
+        raise ModelError(
+            f"{row.name} follows from the weights of the composite {row.lhs}, so it cannot be "
+            "fixed, freed, bounded or labelled. Leave it out; a fixed weight sets the scale."
+        )
+    return Parameter(*row.key, Role.DERIVED, 0.0, user=row.user)
+
+
+def _within(row: Parameter, role: Role) -> Parameter:
+    """A variance or covariance of one composite's indicators."""
+    if role is Role.FREE:
+        return row if row.user else Parameter(*row.key)
+    if row.stated or _is_restricted(row):
+        raise OptionError(
+            f"{row.name} is among a composite's indicators, and is taken from the sample. To fix, "
+            'free, bound or label it, pass composites_cov="free".'
+        )
+    return Parameter(*row.key, role, user=row.user)
+
+
+def _is_restricted(row: Parameter) -> bool:
+    return bool(row.label or row.equal) or (row.lower, row.upper) != (-float("inf"), float("inf"))
+
+
+def _with_first_weights(rows: list[Parameter]) -> list[Parameter]:
+    """A composite has no free variance, so a weight sets its scale whatever sets the factors'."""
+    first = {row.lhs: i for i, row in reversed(list(enumerate(rows))) if row.op == "<~"}
+    return [
+        row.fixed_at(1.0) if i in first.values() and not row.stated else row
+        for i, row in enumerate(rows)
+    ]
