@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from ordinal_data import REFERENCE, items
+from lavaan_answers import REFERENCE, read
+from ordinal_data import items
 from scipy.integrate import quad
 from scipy.optimize import minimize_scalar
 from scipy.special import ndtr, ndtri
@@ -13,6 +14,8 @@ from semlite.data import polychoric
 from semlite.data.bivariate import FAR, bivariate_cdf, cell_probabilities
 from semlite.data.ordinal import ordinal_moments
 from semlite.errors import DataError
+
+CASES = read(REFERENCE / "polychoric.json")["moments"]
 
 
 def moments(values, ordinal=None, **options):
@@ -36,9 +39,9 @@ def rectangle(a, b, c, d, rho):
     return quad(slice_at, max(a, -12), min(b, 12), epsabs=0, epsrel=1e-11, limit=200)[0]
 
 
-@pytest.mark.parametrize("name", REFERENCE["moments"])
+@pytest.mark.parametrize("name", CASES)
 def test_statistics_and_gamma_are_lavaans(name):
-    case = REFERENCE["moments"][name]
+    case = CASES[name]
     data = items(case["gaps"])
     found = moments(
         data[case["names"]],
@@ -63,7 +66,7 @@ def test_cdf_is_the_integral(h, k, rho):
 @pytest.mark.parametrize("rho", [-0.97, 0.5, 0.9, 0.99])
 def test_rare_cells_keep_their_relative_accuracy(rho):
     h, k = np.array([-FAR, -2, -1.5, 0.3, 2.2, FAR]), np.array([-FAR, -1.8, 0, 1.9, 6, FAR])
-    found = cell_probabilities(h[:, None], k[None], np.array(rho), np.ones((5, 5), bool))
+    found = cell_probabilities(h[None, :, None], k[None, None], np.array(rho), np.True_)[0]
     exact = [[rectangle(*h[i : i + 2], *k[j : j + 2], rho) for j in range(5)] for i in range(5)]
     np.testing.assert_allclose(found, exact, rtol=1e-6, atol=1e-299)
 

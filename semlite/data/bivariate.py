@@ -74,15 +74,14 @@ def _owen(h: np.ndarray, k: np.ndarray, rho: np.ndarray) -> np.ndarray:
 
 
 def over_cells(corners: np.ndarray) -> np.ndarray:
-    """From a function on a grid's corners (the last two axes) to its increment over each cell."""
-    rows = corners[..., 1:, :] - corners[..., :-1, :]
-    return rows[..., 1:] - rows[..., :-1]
+    """From a function on a grid's corners (axes 1 and 2) to its increment over each cell."""
+    return np.diff(np.diff(corners, axis=1), axis=2)
 
 
 def cell_probabilities(
     first: np.ndarray, second: np.ndarray, rho: np.ndarray, needed: np.ndarray
 ) -> np.ndarray:
-    """The probability of each cell of grids with edges `first` (…, a, 1) and `second` (…, 1, b).
+    """The cells of grids with edges `first` (pairs, a, 1, …) and `second` (pairs, 1, b, …).
 
     Differences of Φ₂ lose a rare cell to rounding, and one stray answer in a highly correlated
     pair lies in just such a cell. Those that are `needed` are integrated directly.
@@ -90,7 +89,7 @@ def cell_probabilities(
     cells = over_cells(bivariate_cdf(first, second, rho))
     rare = needed & (cells < 1e-8)
     if rare.any():
-        limits = first[..., :-1, :], first[..., 1:, :], second[..., :-1], second[..., 1:], rho
+        limits = first[:, :-1], first[:, 1:], second[:, :, :-1], second[:, :, 1:], rho
         cells[rare] = _rare_rectangle(*(np.broadcast_to(x, rare.shape)[rare] for x in limits))
     return np.maximum(cells, TINY)
 

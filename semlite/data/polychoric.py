@@ -200,7 +200,7 @@ def _maximise(
 def _grid_scores(
     rho: np.ndarray, h: np.ndarray, k: np.ndarray, needed: np.ndarray, margins: bool = False
 ) -> Scores:
-    """Scores of the cells between edges `h` (pairs, …, a, 1) and `k` (pairs, …, 1, b)."""
+    """Scores of the cells between edges `h` (pairs, a, 1, …) and `k` (pairs, 1, b, …)."""
     rho = rho.reshape(-1, *[1] * (h.ndim - 1))
     cells = cell_probabilities(h, k, rho, needed)
     inverse = needed / cells
@@ -210,10 +210,10 @@ def _grid_scores(
         return (scores,)
     spread = np.sqrt(1 - rho * rho)
     k_given_h, h_given_k = (k - rho * h) / spread, (h - rho * k) / spread
-    along_h = density(h) * interval(k_given_h[..., :-1], k_given_h[..., 1:])
-    along_k = density(k) * interval(h_given_k[..., :-1, :], h_given_k[..., 1:, :])
-    by_h = np.stack([-along_h[..., :-1, :], along_h[..., 1:, :]]) * inverse
-    by_k = np.stack([-along_k[..., :-1], along_k[..., 1:]]) * inverse
+    along_h = density(h) * interval(k_given_h[:, :, :-1], k_given_h[:, :, 1:])
+    along_k = density(k) * interval(h_given_k[:, :-1], h_given_k[:, 1:])
+    by_h = np.stack([-along_h[:, :-1], along_h[:, 1:]]) * inverse
+    by_k = np.stack([-along_k[:, :, :-1], along_k[:, :, 1:]]) * inverse
     return scores, by_h, by_k
 
 
@@ -221,9 +221,8 @@ def _polychoric(
     rho: np.ndarray, first: np.ndarray, second: np.ndarray, seen: np.ndarray, margins: bool = False
 ) -> Scores:
     """Two ordinal answers: each row is a grid of one cell."""
-    h, k = first.swapaxes(1, 2)[..., None], second.swapaxes(1, 2)[..., None, :]
-    scores = _grid_scores(rho, h, k, seen[..., None, None], margins)
-    return tuple(array[..., 0, 0] for array in scores)
+    scores = _grid_scores(rho, first[:, :, None], second[:, None], seen[:, None, None], margins)
+    return tuple(array[..., 0, 0, :] for array in scores)
 
 
 def _polyserial(
