@@ -7,7 +7,6 @@ matrices as large as a row's gaps are inverted, and all patterns' at once.
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -37,13 +36,13 @@ class Completed(NamedTuple):
     logdet: Array  # (J,): of K_mm
 
 
-def batches(values: Array, weights: Array | None = None) -> tuple[Batch, ...]:
+def batches(values: Array) -> tuple[Batch, ...]:
     """The rows (NaN where missing) in batches of bounded size."""
-    gaps = np.isnan(values)
-    rows = np.column_stack([np.where(gaps, 0.0, values), np.ones(len(values))])
-    if weights is None:
-        return _batches(rows, gaps, np.ones(len(rows)))
-    return _batches(rows * np.sqrt(weights)[:, None], gaps, weights)
+    return _batches(_with_constant(values), np.isnan(values), np.ones(len(values)))
+
+
+def _with_constant(values: Array) -> Array:
+    return np.column_stack([np.where(np.isnan(values), 0.0, values), np.ones(len(values))])
 
 
 def _batches(rows: Array, gaps: Array, weights: Array) -> tuple[Batch, ...]:
@@ -73,8 +72,7 @@ def _by_pattern(gaps: Array) -> tuple[Array, Array]:
 def condensed(values: Array, weights: Array) -> tuple[Batch, ...]:
     """Batches for sums over rows: a common pattern has only p + 1, with the same cross products."""
     gaps, size = np.isnan(values), values.shape[1] + 1
-    rows = np.column_stack([np.where(gaps, 0.0, values), np.ones(len(values))])
-    rows *= np.sqrt(weights)[:, None]
+    rows = _with_constant(values) * np.sqrt(weights)[:, None]
     order, first = _by_pattern(gaps)
     counts = np.diff(np.append(np.flatnonzero(first), len(rows)))
     common = counts > 4 * size
@@ -127,31 +125,23 @@ def summed_cov(batch: Batch, completed: Completed) -> Array:
     return sums.reshape(size, size)
 
 
-def expected_rows(values: Array, moments: Moments) -> Array:
-    """The rows with each gap's expected value, given the row's other values."""
-    filled, sd = np.empty(values.shape), np.sqrt(moments.cov.diagonal())
-    for batch, completed, _ in _under(values, moments):
-        filled[batch.positions] = completed.rows[:, :-1]
-    return np.where(np.isnan(values), moments.mean + sd * filled, values)
+def moments_of(matrix: Array) -> Moments:
+    """μ and Σ, from M."""
+    mean = matrix[-1, :-1]
+    return Moments(mean, matrix[:-1, :-1] - mean[:, None] * mean)
 
 
 def row_logliks(values: Array, moments: Moments) -> Array:
     """The normal log density of each row's observed values."""
-    deviances = ~np.isnan(values) @ np.log(2 * math.pi * moments.cov.diagonal())
-    for batch, (rows, _, logdets), precision in _under(values, moments):
-        distances = np.einsum("ij,ij->i", rows @ precision, rows) - 1  # less the constant's
-        logdets = logdets - np.linalg.slogdet(precision)[1]
-        deviances[batch.positions] += logdets[batch.pattern] + distances
-    return -deviances / 2
-
-
-def _under(values: Array, moments: Moments) -> Iterator[tuple[Batch, Completed, Array]]:
-    """The rows completed in the distribution's own standardized units, with its K."""
     sd = np.sqrt(moments.cov.diagonal())
     precision = np.eye(len(sd) + 1)
     precision[:-1, :-1] = np.linalg.inv(moments.cov / (sd[:, None] * sd))
+    deviances = ~np.isnan(values) @ np.log(2 * math.pi * sd**2) - np.linalg.slogdet(precision)[1]
     for batch in batches((values - moments.mean) / sd):
-        yield batch, complete(batch, precision), precision
+        rows, _, logdets = complete(batch, precision)
+        distances = np.einsum("ij,ij->i", rows @ precision, rows) - 1  # less the constant's
+        deviances[batch.positions] += logdets[batch.pattern] + distances
+    return -deviances / 2
 
 
 def pair_counts(values: Array) -> Array:

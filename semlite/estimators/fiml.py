@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
 from semlite.data.moments import Moments
-from semlite.data.patterns import Batch, batches, condensed, pair_counts, row_logliks
+from semlite.data.patterns import Batch, batches, condensed, moments_of, pair_counts, row_logliks
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic
 from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, gamma_root
@@ -104,9 +104,7 @@ class FullInformation:
 
     @cached_property
     def unrestricted(self) -> tuple[Moments, ...]:
-        (centre, scale), moments = self.units, self.saturated.start
-        mean = moments[-1, :-1]
-        cov = moments[:-1, :-1] - mean[:, None] * mean
+        (centre, scale), (mean, cov) = self.units, moments_of(self.saturated.start)
         return (Moments(centre + scale * mean, cov * (scale[:, None] * scale)),)
 
     @property

@@ -6,6 +6,7 @@ import numpy as np
 
 from semlite.data.checks import check_covariance, check_variation
 from semlite.data.moments import sample_moments
+from semlite.data.patterns import moments_of
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, listed
 from semlite.estimators.fiml_saturated import Saturated
@@ -44,8 +45,7 @@ def check_dependence(group: Group, saturated: Saturated) -> None:
 
 def _collapsing(saturated: Saturated) -> Array:
     """The variables in the combinations whose variance the search was taking to 0."""
-    mean = saturated.moments[-1, :-1]
-    variances, axes = np.linalg.eigh(saturated.moments[:-1, :-1] - mean[:, None] * mean)
+    variances, axes = np.linalg.eigh(moments_of(saturated.moments).cov)
     weight = np.linalg.norm(axes[:, variances < NEARLY_SINGULAR], axis=1)
     return weight > 1e-3 * weight.max()
 

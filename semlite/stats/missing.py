@@ -1,12 +1,15 @@
 """Fit measures and coverage for incomplete data."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from semlite.data.patterns import pair_counts
+from semlite.data.moments import Moments
+from semlite.data.patterns import moments_of, pair_counts
 from semlite.data.sample import Group
 from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fiml_likelihood import expect, kronecker, lower
@@ -17,6 +20,7 @@ from semlite.inference.covariance import Sensitivity
 from semlite.model.auxiliary import with_auxiliary, without_auxiliary
 from semlite.model.layout import Layout
 from semlite.model.table import ParameterTable
+from semlite.runtime import Array
 from semlite.stats import indices
 from semlite.stats.baseline import independence_block
 from semlite.stats.fit_measures import (
@@ -30,11 +34,30 @@ from semlite.stats.fit_measures import (
 )
 from semlite.stats.indices import Measures, Misfit
 from semlite.stats.missing_correction import complete_data_misfits
+from semlite.stats.residuals import Compared, continuous_moments
 
 
 def coverage(group: Group) -> pd.DataFrame:
     """The share of the rows that have each variable (on the diagonal) and each pair."""
-    return pd.DataFrame(pair_counts(group.values) / group.nobs, group.names, group.names)
+    names = list(group.names)
+    return pd.DataFrame(pair_counts(group.values) / group.nobs, names, names)
+
+
+def fiml_moments(analysis: Analysis) -> list[tuple[Compared, Compared]]:
+    """The saturated and the implied moments. A pair that no row observes has no sample value."""
+    pairs = zip(continuous_moments(analysis), _discrepancies(analysis))
+    return [
+        (
+            sample._replace(mean=sample.mean * known[-1, :-1], cov=sample.cov * known[:-1, :-1]),
+            model,
+        )
+        for (sample, model), known in ((pair, _known(data)) for pair, data in pairs)
+    ]
+
+
+def _known(data: FullInformation) -> Array:
+    """1 for the cells of M that the saturated model estimates, and NaN for the others."""
+    return np.where(data.together & data.saturated.converged, 1.0, np.nan)
 
 
 def fiml_measures(analysis: Analysis) -> Measures:
@@ -66,7 +89,12 @@ def _solve_baseline(analysis: Analysis) -> Solved:
     discrepancies, blocks = _discrepancies(analysis), []
     for block in analysis.table.blocks:
         independent = independence_block(without_auxiliary(block))
-        blocks.append(with_auxiliary(independent, getattr(block.variables, "auxiliary", ())))
+        if names := getattr(
+            block.variables, "auxiliary", ()
+        ):  # as in semTools, predictors too are then independent
+            rows = tuple(row for row in independent.rows if row.rhs in ("", row.lhs))
+            independent = replace(independent, rows=rows)
+        blocks.append(with_auxiliary(independent, names))
 
     def start(layouts: list[Layout]) -> list[Layout]:
         return [_at_own_moments(*pair) for pair in zip(layouts, discrepancies)]
@@ -89,25 +117,31 @@ def _test(baseline: Solved, analysis: Analysis) -> ChiSquare:
 
 
 def _lisrel_gfi(analysis: Analysis) -> float:
-    """As for complete data, with the patterns' expected information as the weights."""
-    solved, found = analysis.solved, []
-    for layout, discrepancy in zip(solved.layouts, _discrepancies(analysis)):
-        (centre, scale), (mean, cov) = discrepancy.units, discrepancy.unrestricted[0]
-        moments = discrepancy.model_at(layout, layout.x)[1]
-        model_mean, precision = moments[-1, :-1], np.linalg.inv(moments)
-        step = expect(discrepancy.batches, precision, 0.0, "expected")
-        weights, cov = kronecker(step.pattern_sum, len(moments)), cov / (scale[:, None] * scale)
-        model_cov = moments[:-1, :-1] - model_mean[:, None] * model_mean
-        pairs = (((mean - centre) / scale - model_mean, cov - model_cov), (mean / scale, cov))
-        squares = []
-        for mean_part, cov_part in pairs:
-            change = np.zeros(moments.shape)
-            change[:-1, :-1], change[-1, :-1], change[:-1, -1] = cov_part, mean_part, mean_part
-            change[discrepancy.fixed | ~discrepancy.together] = 0.0
-            centring = np.eye(len(moments))
-            centring[:-1, -1] = model_mean
-            d = precision @ centring @ change @ centring.T @ precision
-            whole = np.vdot(d @ moments, (moments - 2 * step.spread) @ d)
-            squares.append(whole + lower(d) @ weights @ lower(d))
-        found.append({"gfi": 1 - squares[0] / squares[1]})
+    """As for complete data, with the saturated moments and the patterns' expected information."""
+    found = []
+    for layout, data in zip(analysis.solved.layouts, _discrepancies(analysis)):
+        moments = data.model_at(layout, layout.x)[1]
+        model, (mean, cov) = moments_of(moments), moments_of(data.saturated.start)
+        left, whole = _squared_lengths(
+            data,
+            moments,
+            Moments(mean - model.mean, cov - model.cov),
+            Moments(mean + data.units.centre / data.units.scale, cov),
+        )
+        found.append({"gfi": 1 - left / whole})
     return averaged(analysis, found)["gfi"]
+
+
+def _squared_lengths(data: FullInformation, moments: Array, *changes: Moments) -> Iterator[float]:
+    """Of changes in μ and Σ, under the expected information at M. Fixed moments do not count."""
+    precision, centring = np.linalg.inv(moments), np.eye(len(moments))
+    centring[:, -1] = moments[-1]
+    step = expect(data.batches, precision, 0.0, "expected")
+    by_pattern = kronecker(step.pattern_sum, len(moments))
+    for mean, cov in changes:
+        change = np.block([[cov, mean[:, None]], [mean, 0.0]])
+        change[data.fixed | ~data.together] = 0.0
+        d = precision @ centring @ change @ centring.T @ precision
+        yield np.vdot(moments @ d, d @ (moments - 2 * step.spread)) + lower(d) @ by_pattern @ lower(
+            d
+        )
