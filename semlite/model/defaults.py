@@ -35,6 +35,7 @@ class Defaults:
     auto_delta: bool = True
     auto_efa: bool = True
     parameterization: str = "delta"
+    composites_cov: str = "fixed"
     effect_coding: frozenset[str] = frozenset()
     group_equal: frozenset[str] = frozenset()
     group_partial: frozenset[str] = frozenset()

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from semlite.data.sample import Group
 from semlite.errors import OptionError
-from semlite.estimators.base import Maker
+from semlite.estimators.base import Discrepancy, Maker
 from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
+from semlite.estimators.search import estimate
 from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
+from semlite.model.table import ParameterTable
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
 from semlite.stats.missing import fiml_measures
@@ -36,6 +38,7 @@ class Estimator:
     finish: tuple[Callable[[Solved], Solved], ...] = ()  # steps between the fit and the inference
     scores: Scorer = linear_scores
     moments: Callable[[Analysis], list[tuple[Compared, Compared]]] = continuous_moments
+    search: Callable[[ParameterTable, Sequence[Discrepancy], int], Solved] = estimate
     # How the fit is repeated on resampled groups, where solving it again would not do (SAM).
     refit: Callable[[Solved, Sequence[Group]], Solved] | None = None
 

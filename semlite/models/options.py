@@ -55,6 +55,7 @@ class Options(TypedDict, total=False):
     auto_delta: bool
     auto_efa: bool
     parameterization: Literal["delta", "theta"]
+    composites_cov: Literal["fixed", "free"]
     group_equal: Equal | Sequence[Equal]
     group_partial: str | Sequence[str]
     rotation: str

@@ -12,12 +12,14 @@ from semlite.data.sample import Design, Sample, read_grouping, sample_of_moments
 from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
 from semlite.inference.covariance import Inference
 from semlite.model.build import build_table
+from semlite.model.composites import has_composites
 from semlite.model.defaults import Defaults
 from semlite.model.equalities import KINDS
 from semlite.model.limits import check_free
 from semlite.model.misreadings import misreadings
 from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import classify, with_dummies
+from semlite.models.composite_options import composites_cov, for_composites
 from semlite.models.estimators import (
     Estimator,
     Kind,
@@ -68,6 +70,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     sample = replace(sample, diagnostics=sample.diagnostics + notes)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
+    estimator = for_composites(estimator) if has_composites(table) else estimator
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
 
 
@@ -116,6 +119,7 @@ def shape(
     if "all" in chosen.get("group_equal", ()):
         chosen["group_equal"] = frozenset(KINDS)
     chosen["group_partial"] = frozenset("".join(n.split()) for n in chosen.get("group_partial", ()))
+    chosen["composites_cov"] = composites_cov(model, options, ordinal)
     reasons = {
         "the model has intercepts": any(f.op == "~1" for s in model.sections for f in s.formulas),
         "missing data are modelled": options.get("missing") in ("ml", "ml.x"),

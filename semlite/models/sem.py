@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from semlite.errors import OptionError, warn
-from semlite.estimators.search import estimate
 from semlite.inference.analysis import Analysis, analyse
 from semlite.model.build import build_table
 from semlite.models.fit import Fit
@@ -63,7 +62,8 @@ def analyse_prepared(prepared: Prepared) -> Analysis:
         estimator.discrepancy(group, tuple(table.blocks[i] for i in table.levels_of(g)))
         for g, group in enumerate(prepared.sample.groups)
     ]
-    solved = estimate(table, discrepancies, prepared.call.options.get("max_iterations", 500))
+    max_iterations = prepared.call.options.get("max_iterations", 500)
+    solved = estimator.search(table, discrepancies, max_iterations)
     for step in estimator.finish:
         solved = step(solved)
     return analyse(prepared.sample, solved, prepared.inference)

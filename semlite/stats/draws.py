@@ -6,6 +6,7 @@ import numpy as np
 
 from semlite.estimators.fitting import Solved
 from semlite.inference.covariance import Covariance
+from semlite.model.composite_cells import ComposedLayout
 from semlite.model.layout import Layout
 from semlite.runtime import Array
 from semlite.stats.parameters import with_defined
@@ -27,6 +28,8 @@ def _variances(layout: Layout, draws: Array) -> Array:
     """For each draw: all variables' variances, their residual variances, and a 1."""
     (row, col, path, half), m = layout.cells, len(layout.units.scale)
     cells, (paths, covariances) = draws * layout.factors, np.zeros((2, len(draws), m, m))
+    if isinstance(layout, ComposedLayout):
+        cells = np.apply_along_axis(layout.to_cells, 1, draws)
     a, s = path & (half > 0) & (col != layout.nobserved), ~path & (half > 0)
     paths[:, row[a], col[a]] = cells[:, a]
     covariances[:, row[s], col[s]] = covariances[:, col[s], row[s]] = cells[:, s]

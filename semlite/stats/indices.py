@@ -20,9 +20,10 @@ class Misfit(NamedTuple):
     scaled: Scaled | None = None  # how the statistic becomes χ², where not by `factor` alone
 
     @property
-    def pivot(self) -> float:
+    def pivot(self) -> tuple[float, float]:
+        """The χ² variable, and what its noncentrality is multiplied by to give this one's."""
         factor, shift = self.scaled[2:4] if self.scaled else (self.factor, 0.0)
-        return self.statistic / factor + shift
+        return self.statistic / factor + shift, factor
 
     @property
     def excess(self) -> float:
@@ -30,15 +31,16 @@ class Misfit(NamedTuple):
         return self.statistic - self.factor * self.df
 
     def cdf(self, noncentrality: float) -> float:
-        return float(chndtr(self.pivot, self.df, noncentrality / self.factor))
+        x, factor = self.pivot
+        return float(chndtr(x, self.df, noncentrality / factor))
 
     def interval(self) -> tuple[float, float]:
         """For the noncentrality (Steiger and Lind 1980)."""
         if self.df == 0:
             return 0.0, 0.0
-        x, tail = self.pivot, (1 - LEVEL) / 2
+        (x, factor), tail = self.pivot, (1 - LEVEL) / 2
         lower, upper = (
-            0.0 if 1 - chdtrc(self.df, x) < p else self.factor * float(chndtrinc(x, self.df, p))
+            0.0 if 1 - chdtrc(self.df, x) < p else factor * float(chndtrinc(x, self.df, p))
             for p in (1 - tail, tail)
         )
         return lower, upper

@@ -13,6 +13,7 @@ from semlite.errors import ModelError
 from semlite.estimators.fitting import Problem
 from semlite.inference.analysis import Analysis
 from semlite.inference.information import invert
+from semlite.model.composites import has_composites
 from semlite.model.constraints import Functions, linear_equalities
 from semlite.model.layout import Layout, cells_of
 from semlite.model.structure import build_structure, slopes_of_rows
@@ -40,6 +41,11 @@ def score_statistics(
 
 def modification_indices(analysis: Analysis) -> pd.DataFrame:
     analysis.require_convergence("modification indices")
+    if has_composites(analysis.table):
+        raise ModelError(
+            "A model with composites has no modification indices. Label a parameter, restrict it "
+            'with "b == 0", and see score_test().'
+        )
     table, rows, numbers = analysis.table, [], []
     for i, block in enumerate(table.blocks):
         fixed = [k for k, row in enumerate(block.rows) if _could_be_free(row)]
@@ -69,8 +75,7 @@ def _absent_rows(block: Block) -> Iterator[Parameter]:
     present |= {(r.rhs, "~~", r.lhs) for r in block.rows if r.op == "~~"}
     present |= {(r.rhs, "~", r.lhs) for r in block.rows if r.op == "=~"}
     present |= {(r.rhs, "=~", r.lhs) for r in block.rows if r.op == "~"}
-    composites = {row.lhs for row in block.rows if row.op == "<~"}
-    factors = [name for name in variables.latent if name not in composites]
+    factors = variables.latent
     indicators = [name for name in variables.observed if name in variables.indicators]
     random = [name for name in variables.observed if name not in variables.exogenous]
     in_equations = variables.outcomes | variables.predictors

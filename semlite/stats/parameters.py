@@ -55,8 +55,9 @@ def _standard_errors(
     """Of the rows, whose values and derivatives these are, and then of the defined parameters."""
     table, size = analysis.table, len(analysis.solved.outcome.x)
     se = np.concatenate([analysis.covariance.standard_errors(block) for block in slopes])
-    if hide_derived:  # lavaan reports none for the remainders of ordinal variables
-        se[[row.role is Role.DERIVED and row.lhs in _ordinal(table) for row in table.rows]] = 0.0
+    if hide_derived:  # lavaan reports none for what is derived of composites and ordinal variables
+        hidden = _ordinal(table) | {row.lhs for row in table.rows if row.op == "<~"}
+        se[[row.role is Role.DERIVED and row.lhs in hidden for row in table.rows]] = 0.0
     if not table.definitions:
         return se
     functions = Functions(table, table.definitions)

@@ -69,7 +69,7 @@ def linear_scores(analysis: Analysis, group: int, rows: Array, method: str) -> A
 def _bartlett_weights(layout: Layout, inverses: Array) -> Array:
     """Factors with observed indicators are scored together, and then the higher-order ones."""
     p, cov, variables = layout.nobserved, layout.all_moments.cov, layout.block.variables
-    loadings = (row for row in layout.block.rows if row.op == "=~")
+    loadings = (row for row in layout.block.rows if row.op in ("=~", "<~"))
     first_order = {row.lhs for row in loadings if row.rhs in variables.observed}
     measured = np.array([name in first_order for name in variables.latent])
     # An observed variable in a regression is a source of its own, and no evidence of a factor.

@@ -33,6 +33,9 @@ def _powers(layout: Layout, kind: str) -> _Powers:
     ops = np.array([parameter.op for parameter in layout.block.rows])
     # A covariance becomes a correlation between residuals; a variance, a share of the whole.
     offset = np.where((ops == "~~") & (row != col), m, 0)
+    if (weight := ops == "<~").any():  # its cell is a loading; its indicators have no residuals
+        offset[np.isin(row, row[weight])] = 0
+        row, col = np.where(weight, col, row), np.where(weight, row, col)
     first, second = (np.where(scaled[i], i + offset, 2 * m) for i in (row, col))
     first_power = np.full(len(ops), -0.5)
     return _Powers(first, first_power, second, np.where(path, 0.5, -0.5 * (half > 0)))
