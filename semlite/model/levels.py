@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from semlite.errors import ModelError, listed
 from semlite.model.defaults import Defaults
+from semlite.model.layout import Layout
 from semlite.model.table import Block, Parameter, Role
+from semlite.runtime import Array
 from semlite.syntax import Section
 
 LEVELS = ("within", "between")
@@ -63,3 +65,9 @@ def _factors_of(block: Block, names: set[str]) -> set[str]:
     others = set(block.variables.observed) - names
     apart = {row.lhs for row in block.rows if row.op == "=~" and row.rhs in others}
     return set(block.variables.latent) - apart
+
+
+def mean_left(within: Layout, between: Block, mean: Array) -> Array:
+    """What is left of the between level's means, once the within level has had its part."""
+    taken = dict(zip(within.block.variables.observed, within.restore(within.observed_moments).mean))
+    return mean - [taken.get(name, 0.0) for name in between.variables.observed]

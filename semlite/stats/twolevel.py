@@ -17,6 +17,7 @@ from semlite.model.levels import LEVELS
 from semlite.stats import indices
 from semlite.stats.fit_measures import compared_moments, likelihood_measures, test_based_measures
 from semlite.stats.indices import Measures, Misfit, mean_corrected, suffixed
+from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.twolevel_tests import baseline_test, level_tests
 
 _BY_LEVEL = (
@@ -40,6 +41,18 @@ def intraclass_correlations(analysis: Analysis) -> pd.Series:
         names = [discrepancy.clusters.names[i] for i in at]
         shares[discrepancy.group.label] = pd.Series(share, names, float, "icc")
     return shares[""] if "" in shares else pd.concat(shares, names=["group", None])
+
+
+def twolevel_moments(analysis: Analysis) -> list[tuple[Compared, Compared]]:
+    """Each block's saturated and implied moments. A variable at both levels has one mean: above."""
+    pairs = continuous_moments(analysis)
+    for (_, low), (_, high) in zip(pairs[::2], pairs[1::2]):
+        assert low.mean is not None and high.mean is not None
+        for i, name in enumerate(low.names):
+            if name in high.names:
+                high.mean[high.names.index(name)] += low.mean[i]
+                low.mean[i] = 0.0
+    return pairs
 
 
 def twolevel_measures(analysis: Analysis) -> Measures:

@@ -12,6 +12,7 @@ from itertools import combinations
 from typing import cast
 
 from semlite.estimators.fitting import pose, solve
+from semlite.estimators.origins import centred
 from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare, degrees_of_freedom, mean_scaled, model_test
@@ -57,7 +58,8 @@ def level_tests(analysis: Analysis, level: int) -> tuple[ChiSquare, ChiSquare]:
 
 
 def _test(analysis: Analysis, table: ParameterTable, loosened: bool = False) -> ChiSquare:
-    solved, robust = solve(pose(table, analysis.solved.discrepancies)), analysis.test.scaled
+    discrepancies = centred(table, analysis.solved.discrepancies)
+    solved, robust = solve(pose(table, discrepancies)), analysis.test.scaled
     df, sensitivity = (
         degrees_of_freedom(solved),
         Sensitivity(solved, analysis.inference.information),
