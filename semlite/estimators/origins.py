@@ -6,7 +6,7 @@ narrow, curved valley. But where every mean has an intercept of its own, the fit
 the same fit, and only those intercepts need to be moved afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -16,6 +16,7 @@ from semlite.data.moments import Moments
 from semlite.data.sample import Group
 from semlite.estimators.base import Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved
+from semlite.estimators.refit import COLD_ITERATIONS
 from semlite.estimators.search import estimate
 from semlite.model.constraints import Functions
 from semlite.model.layout import Layout, Units
@@ -162,10 +163,19 @@ def estimate_centred(
     )
 
 
-def refit_centred(maker: Maker, solved: Solved, groups: Sequence[Group]) -> Solved:
+def refit_centred(
+    maker: Maker,
+    finish: Sequence[Callable[[Solved], Solved]],
+    solved: Solved,
+    groups: Sequence[Group],
+) -> Solved:
+    """Other rows have other means, so they are centred and solved afresh."""
     table = solved.problem.structure.table
     blocks = [tuple(table.blocks[i] for i in table.levels_of(g)) for g in range(len(groups))]
-    return estimate_centred(table, list(map(maker, groups, blocks)), 150)
+    again = estimate_centred(table, list(map(maker, groups, blocks)), COLD_ITERATIONS)
+    for step in finish if again.outcome.converged else ():
+        again = step(again)
+    return again
 
 
 def _uncentred(
