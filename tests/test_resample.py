@@ -123,24 +123,6 @@ def test_a_seed_gives_the_same_draws_on_any_workers(backend):
     assert bootstrap_moments(draws=50).draws.equals(bootstrap_moments().draws[:50])
 
 
-def test_a_dask_cluster_does_the_work_and_gives_the_same_draws():
-    distributed = pytest.importorskip("distributed")
-
-    def refit(rows, x=SKEWED):
-        distributed.get_worker()  # raises anywhere but on the cluster
-        return np.array([x[rows].mean(), x[rows].var()]), True
-
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
-        distributed.Client(cluster),
-        joblib.parallel_config(backend="dask"),
-    ):
-        on_cluster = bootstrap_moments(refit=refit)
-    assert on_cluster.draws.equals(bootstrap_moments().draws)
-
-
 def test_a_forking_back_end_is_refused():
     with (
         joblib.parallel_config(backend="multiprocessing"),

@@ -49,9 +49,9 @@ def population_table(
         _filled(block, given[span], standardized, model) for block, span in zip(blocks, table.spans)
     ]
     for block, own in zip(blocks, values):
-        if bad := indefinite(list(variable_positions(block)), ram_matrices(block, own)[1]):
+        if blamed := indefinite(list(variable_positions(block)), ram_matrices(block, own)[1]):
             raise ModelError(
-                f"No population has these (residual) variances and covariances of {bad}: a "
+                f"No population has these (residual) variances and covariances of {blamed}: a "
                 "variance is negative, or the correlations are too strong. Change a value."
             )
     rows = [row.fixed_at(value) for row, value in zip(table.rows, np.concatenate(values).tolist())]

@@ -75,7 +75,7 @@ class Simulator:
             dummies = [written.get(f"{name}[{label}]") for label in labels[1:]]
             if all(dummy is not None and np.isin(dummy, (0, 1)).all() for dummy in dummies):
                 codes = sum(k * written.pop(f"{name}[{v}]") for k, v in enumerate(labels) if k)
-                written[name] = pd.Categorical.from_codes(codes.astype(int), pd.Index(labels))
+                written[name] = pd.Categorical.from_codes(np.asarray(codes, int), pd.Index(labels))
         return written
 
 
@@ -220,7 +220,7 @@ def _by_name(option: str, shape: Any, names: list[str]) -> dict[str, float]:
         if name not in names:
             near = suggestion(str(name), names)
             raise OptionError(f'{option} names "{name}", which is not drawn from the model.{near}')
-        if not isinstance(value, Real) or not np.isfinite(value):
+        if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise OptionError(f"{option} must be a finite number, not {value!r}.")
     return values
 

@@ -107,7 +107,10 @@ class _Study:
             analysis, _ = with_resampling(analysis, self.pilot._estimator, options)
         except ModelError:  # every bootstrap draw failed
             return None
-        found = [*estimates_and_limits(analysis, 1 - self.alpha), [_pvalue(analysis.test)]]
+        found = [
+            *estimates_and_limits(analysis, 1 - self.alpha),
+            np.array([_pvalue(analysis.test)]),
+        ]
         return np.concatenate(found), not any(inadmissible(solved))
 
     def _group(self, number: int, nobs: int, rng: np.random.Generator) -> Group:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from semlite.model.constraints import linear_equalities
 from semlite.model.generator import Equations
 from semlite.model.layout import variable_positions
 from semlite.model.population import total_effects
@@ -30,12 +31,14 @@ def population_values(table: ParameterTable, equations: Sequence[Equations]) -> 
     """One for each row; NaN for a row about a variable that the population has not."""
     values: list[float] = []
     first_units: dict[int, tuple[dict[str, float], dict[str, float]]] = {}
-    for block, own in zip(table.blocks, equations):
+    linear = linear_equalities(table)
+    for block, span, own in zip(table.blocks, table.spans, equations):
         restated = _restated(block, own)
         # Later groups take the unit and origin of the first, where they set none of their own.
         first = first_units.get(block.level, ({}, {}))
         scale = _scales(block, restated, first[0])
-        origin = _origins(block, restated, scale, first[1])
+        sums = [(w[span], total) for w, total in zip(linear.matrix, linear.target) if w[span].any()]
+        origin = _origins(block, restated, scale, first[1], sums)
         first_units.setdefault(block.level, (scale, origin))
         values += _rows(block, own, restated, scale, origin)
     return np.array(values)
@@ -109,24 +112,36 @@ def _response_sd(block: Block, known: Restated, name: str) -> float:
 
 
 def _origins(
-    block: Block, known: Restated, scale: dict[str, float], inherited: dict[str, float]
+    block: Block,
+    known: Restated,
+    scale: dict[str, float],
+    inherited: dict[str, float],
+    sums: list[tuple[Array, float]],
 ) -> dict[str, float]:
-    """The origins at which the model's fixed intercepts are true, or as nearly as they can be."""
-    at = known.at
-    fixed = {r.lhs: r.value for r in block.rows if r.op == "~1" and r.role is Role.FIXED}
-    unitless = [name for name in _unitless(block) if at[name] >= 0]
-    origin = dict.fromkeys(at, 0.0) | {name: inherited.get(name, 0.0) for name in unitless}
-    moved = [name for name in unitless if name in fixed or not inherited]
-    equations = [name for name in fixed if at[name] >= 0]
-    for name in moved:
-        origin[name] = 0.0
-    rest = np.eye(len(known.paths)) - known.paths
-    rows, others = [at[name] for name in equations], [name for name in at if at[name] >= 0]
-    gaps = [known.intercepts[at[name]] - fixed[name] / scale[name] for name in equations]
-    left = gaps - rest[np.ix_(rows, [at[n] for n in others])] @ [origin[n] for n in others]
-    usable = np.isfinite(left)
-    design = rest[np.ix_(rows, [at[name] for name in moved])]
-    return origin | dict(zip(moved, np.linalg.lstsq(design[usable], left[usable])[0]))
+    """The origins at which what the model asks of its intercepts is true, or most nearly so.
+
+    It fixes some, and `sums` holds weights over the block's rows with the total that they give.
+    """
+    at, names = known.at, [name for name in known.at if known.at[name] >= 0]
+    own = {row.lhs: i for i, row in enumerate(block.rows) if row.op == "~1" and row.lhs in names}
+    fixed = [name for name, i in own.items() if block.rows[i].role is Role.FIXED]
+    demands = [({name: 1.0}, block.rows[own[name]].value) for name in fixed]
+    for weights, total in sums:
+        if np.count_nonzero(weights[list(own.values())]) == np.count_nonzero(weights):
+            demands.append(({n: weights[i] for n, i in own.items() if weights[i]}, total))
+    origin = np.array([inherited.get(name, 0.0) for name in names])
+    unitless, places = _unitless(block), [at[name] for name in names]
+    moved = [name in unitless and (name in fixed or not inherited) for name in names]
+    rest = (np.eye(len(known.paths)) - known.paths)[:, places]
+    # An intercept is c × (the population's − rest · origins).
+    design, gaps = np.zeros((len(demands), len(names))), np.zeros(len(demands))
+    for i, (weights_by_name, total) in enumerate(demands):
+        terms = [(weight * scale[name], at[name]) for name, weight in weights_by_name.items()]
+        design[i] = sum(weight * rest[v] for weight, v in terms)
+        gaps[i] = sum(weight * known.intercepts[v] for weight, v in terms) - total
+    usable = np.isfinite(gaps)
+    origin[moved] += np.linalg.lstsq(design[usable][:, moved], (gaps - design @ origin)[usable])[0]
+    return dict.fromkeys(at, 0.0) | dict(zip(names, origin))
 
 
 def _rows(
