@@ -21,6 +21,7 @@ from semlite.estimators.base import Kernel, Levels, Whitened, gamma_root
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fitting import Solved
 from semlite.estimators.ordinal_model import Implication, Responses, responses
+from semlite.model.layout import Layout
 from semlite.model.structure import Slopes
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives
@@ -117,6 +118,19 @@ class OrdinalLeastSquares:
         keys += [(name, "~", self.group.names[x]) for x in self.predictors for name in names]
         return keys + [tuple(sorted((names[i], names[j]))) for i, j in zip(*self.sample.pairs)]
 
+    def starting_values(self, layout: Layout) -> Array:
+        """The layout's values, with each free threshold where it matches the sample's."""
+        values, owners = layout.values.copy(), self.sample.owners
+        try:
+            at = Implication(responses(layout), layout.x)
+        except np.linalg.LinAlgError:
+            return values  # the solver reports a start outside the domain
+        matched = dict(zip(self.keys, self.sample.thresholds / at.delta[owners] + at.mean[owners]))
+        for i, row in enumerate(layout.block.rows):
+            if row.op == "|" and math.isnan(row.value):
+                values[i] = matched[row.key]
+        return values
+
     def kernel(self, levels: Levels) -> Kernel:
         return partial(self._derivatives, responses(levels[0]), True)
 
@@ -179,9 +193,6 @@ def ordinal_least_squares(
     weights = _choose_weights(estimator, root, group.where)
     if group.clusters is not None:
         root = gamma_root(design, influence.__getitem__, influence.shape[1])
-        if len(root) < 2:
-            raise DataError(f"There is only one cluster{group.where}. Leave cluster= out.")
-        root *= math.sqrt(len(root) / (len(root) - 1))
     sample = replace(sample, influence=root)
     mean, cov = sample_moments(values[:, x], group.weights)
     divisor = group.size if group.weights is None else group.nobs  # as in lavaan
