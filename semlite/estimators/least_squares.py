@@ -32,7 +32,7 @@ class Metric(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class LeastSquares(CompleteData):
     weights: Callable[["LeastSquares", Layout], Metric]
-    normal: bool = False  # whether robust inference takes Γ from normal theory
+    normal: bool = False  # whether Γ is that of normal theory
 
     loglik = math.nan
 
@@ -89,9 +89,12 @@ class LeastSquares(CompleteData):
 
     def whitened(self, levels: Levels, x: Array) -> Whitened:
         layout, metric = levels[0], self._metric(levels[0])
-        root = (self._normal_root if self.normal else self.influence_root)(layout, metric.transform)
+        root = self.spread_root(layout, metric.transform)
         slopes = self.moment_jacobian(layout, x, metric.transform)
         return Whitened(metric.apply(slopes), metric.apply(root.T).T)
+
+    def spread_root(self, layout: Layout, transform: Array) -> Array:
+        return (self._normal_root if self.normal else self.influence_root)(layout, transform)
 
     def _normal_root(self, layout: Layout, transform: Array) -> Array:
         """With y = Le, the moments of the independent e are the sources of sampling error."""
@@ -125,7 +128,7 @@ def unweighted(data: LeastSquares, layout: Layout) -> Metric:
 def diagonal(data: LeastSquares, layout: Layout) -> Metric:
     """DWLS: each statistic over its own standard error."""
     identity = np.eye(layout.nobserved)
-    spread = np.linalg.norm(data.influence_root(layout, identity), axis=0)
+    spread = np.linalg.norm(data.spread_root(layout, identity), axis=0)
     return Metric(identity, np.where(data.random, 1 / np.where(data.random, spread, 1.0), 0.0))
 
 

@@ -1,7 +1,7 @@
 """Which estimator and which inference the options ask for. Nothing below asks for their names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
+from semlite.estimators.origins import estimate_centred, refit_centred
 from semlite.estimators.search import estimate
 from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
@@ -25,7 +26,7 @@ from semlite.stats.ordinal import ordinal_measures, response_moments
 from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
-from semlite.stats.twolevel import twolevel_measures
+from semlite.stats.twolevel import twolevel_measures, twolevel_moments
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Estimator:
     search: Callable[[ParameterTable, Sequence[Discrepancy], int], Solved] = estimate
     # How the fit is repeated on resampled groups, where solving it again would not do (SAM).
     refit: Callable[[Solved, Sequence[Group]], Solved] | None = None
+
+    def centred(self) -> "Estimator":
+        refit = partial(refit_centred, self.discrepancy, self.finish)
+        return replace(self, search=estimate_centred, refit=refit)
 
 
 class Kind(NamedTuple):
@@ -84,7 +89,7 @@ def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Est
         ordinal, steps = partial(ordinal_least_squares, name), (with_remainders,)
         return Estimator(name, ordinal, ordinal_measures, steps, modal_scores, response_moments)
     if kind.two_level:
-        return Estimator(name, TwoLevel, twolevel_measures)
+        return Estimator(name, TwoLevel, twolevel_measures, moments=twolevel_moments)
     if missing != "listwise":
         return Estimator(name, FullInformation, fiml_measures)
     if name != "ML":

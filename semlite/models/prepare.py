@@ -10,6 +10,7 @@ from semlite.data.frame import Columns, as_frame, column_names, read_columns
 from semlite.data.given import group_labels
 from semlite.data.sample import Design, Sample, read_grouping, sample_of_moments, sample_of_rows
 from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
+from semlite.estimators.origins import needs_centring
 from semlite.inference.covariance import Inference
 from semlite.model.build import build_table
 from semlite.model.composites import has_composites
@@ -71,6 +72,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
     estimator = for_composites(estimator) if has_composites(table) else estimator
+    estimator = estimator.centred() if needs_centring(table, sample.groups) else estimator
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
 
 
