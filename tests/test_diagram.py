@@ -55,6 +55,7 @@ MODELS = {
     "random intercepts": "rx =~ x1 x2 x3; ry =~ y1 y2 y3; rx ~~ ry;"
     + "".join(f"w{v}{t} =~ {v}{t};" for v in "xy" for t in (1, 2, 3))
     + lagged("w"),
+    "regression": "outcome ~ " + " ".join(f"a_long_predictor_{i}" for i in range(9)),
     "mimic": "f =~ y1 y2 y3; f ~ x1 x2 x3; y2 ~ x1",
     "composite": "c <~ x1 x2 x3; f =~ y1 y2 y3; f ~ c",
     "25 items": factors(5, 5),

@@ -26,6 +26,7 @@ EFFORT = 1500  # trial layouts from each start, for a small model
 class Layout:
     centers: dict[str, complex]
     outward: dict[str, complex]  # for an indicator, the direction away from its factor
+    flow: complex  # the direction from causes to effects
 
 
 def layout(
@@ -56,6 +57,7 @@ def layout(
     return Layout(
         {name: turn(complex(z)) - origin for name, z in zip(graph.nodes, points)},
         {name: turn(complex(side)) for block, side in zip(blocks, sides) for name in block.fan},
+        turn(1 + 0j),
     )
 
 
@@ -76,6 +78,9 @@ def _badness(plan: Plan, points: np.ndarray, sides: tuple[complex, ...]) -> floa
     starts, ends = points[a], points[b] + facing * reach(plan.halves[b], outward[b])
     hits = pierces(starts, ends, points, plan.halves + np.where(plan.in_fan, -1, 12) * (1 + 1j))
     hits[np.arange(len(a)), a] = hits[np.arange(len(a)), b] = False
+    column = np.where(plan.in_fan | (plan.owner < 0), np.nan, plan.ranks[plan.owner])
+    beside = (column == column[a, None]) | (column == column[b, None])
+    hits &= ~(beside & (column[a] < column[b])[:, None])  # such an arrow can start from a side
     piled = overlaps(points, plan.halves, points, plan.halves).sum() - len(points)
     faults = 20 * piled + 8 * hits.sum() + 0.75 * crossings(starts, ends, starts, ends)
 
@@ -115,6 +120,9 @@ def _starts(plan: Plan) -> list[State]:
     for wish in (along, across):
         sides = tuple(s if s in _sides(plan, b) else 1 for b, s in enumerate(wish))
         found.append(plan.settle(heights, sides))
+    first, last = plan.ranks[plan.links.T]
+    bypassed = ((first < plan.ranks[:, None]) & (plan.ranks[:, None] < last)).any(axis=1)
+    found.append(plan.settle(heights - LIFTS[1] * bypassed, found[0][1]))  # mediators in an arch
     return list(dict.fromkeys(found))
 
 

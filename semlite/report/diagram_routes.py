@@ -21,7 +21,9 @@ LABEL = 13 + 6j  # half the size of a usual estimate
 CLEARANCE = 2.5  # between a line and a node that it passes
 
 
-def arrow(source: Shape, target: Shape, axis: complex, obstacles: list[Shape]) -> np.ndarray | None:
+def arrow(
+    source: Shape, target: Shape, axis: complex, flow: complex, obstacles: list[Shape]
+) -> np.ndarray | None:
     """A straight line, if one is free. A fan's arrows end on the side that `axis` runs through."""
     aims = [target.center]
     offset = (source.center - target.center) * axis.conjugate()
@@ -33,6 +35,11 @@ def arrow(source: Shape, target: Shape, axis: complex, obstacles: list[Shape]) -
         end = target.rim(source.center - aim) if aim == target.center else aim
         line = np.array([source.rim(aim - source.center), end])
         if _is_free(line, obstacles):
+            return line
+    # A steep line clears the neighbours in a column if it runs between the sides that face.
+    for side in (flow, -flow):
+        line = np.array([source.rim(side), target.rim(-side)])
+        if ((line[1] - line[0]) / side).real > 20 and _is_free(line, obstacles):
             return line
     return None
 

@@ -62,7 +62,7 @@ def compose(graph: Graph, halves: Mapping[str, complex], layout: Layout, stretch
     }
     if overlaps(*boxes(shapes.values(), 2), *boxes(shapes.values())).sum() > len(shapes):
         raise Crowded
-    sheet = _Sheet(graph, shapes, layout.outward)
+    sheet = _Sheet(graph, shapes, layout)
 
     def span(edge: Edge) -> float:
         return round(abs(shapes[edge.source].center - shapes[edge.target].center), 3)
@@ -82,8 +82,9 @@ def compose(graph: Graph, halves: Mapping[str, complex], layout: Layout, stretch
 class _Sheet:
     """What has been drawn so far."""
 
-    def __init__(self, graph: Graph, shapes: dict[str, Shape], outward: dict[str, complex]):
-        self.graph, self.shapes, self.outward = graph, shapes, outward
+    def __init__(self, graph: Graph, shapes: dict[str, Shape], layout: Layout):
+        self.graph, self.shapes = graph, shapes
+        self.outward, self.flow = layout.outward, layout.flow
         self.strokes: list[Stroke] = []
         self.labels: list[tuple[str, Shape]] = []
         self.lines: dict[Edge, np.ndarray] = {}
@@ -108,7 +109,7 @@ class _Sheet:
         step = -1 if edge.kind == "weight" else 1  # a composite's fan runs the other way
         names = (edge.source, edge.target)[::step]
         a, b = (self.shapes[name] for name in names)
-        line = routes.arrow(a, b, self.outward.get(names[1], 0j), self._obstacles(a, b))
+        line = routes.arrow(a, b, self.outward.get(names[1], 0j), self.flow, self._obstacles(a, b))
         if line is not None:
             self._add(edge, line[::step])
         return line is not None
@@ -229,7 +230,7 @@ def _spots(line: np.ndarray, half: complex, best: float) -> tuple[np.ndarray, np
     total = length(line)
     on = along(line, shares * total)
     normal = 1j * (along(line, shares * total + 0.5) - on)
-    normal /= np.abs(normal)
+    normal /= np.abs(normal) * np.where(normal.real + normal.imag < 0, -1, 1)  # right or above
     aside = normal * (reach(half, normal) + 0.5)
     cost = np.abs(shares - best) + 0.001 * shares
     hidden = 2 * abs(Shape(0j, half).rim(line[-1] - line[0])) > total - 26

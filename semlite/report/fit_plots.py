@@ -19,7 +19,6 @@ MOST_PRINTED = 25  # variables, beyond which the cells show colour alone
 _SCALES = {
     "cor": ("Residual correlation", 0.2),
     "standardized": ("Standardized residual", 4.0),
-    "normalized": ("Normalized residual", 4.0),
     "raw": ("Residual covariance", 1e-300),
 }
 
@@ -32,7 +31,8 @@ def residual_heatmap(residuals: Mapping[str, pd.DataFrame], type: str = "cor") -
     size = max(len(frame) for frame in residuals.values())
     limit = max(least, *(np.abs(x.fillna(0).to_numpy()).max() for x in residuals.values()))
     columns = min(len(residuals), max(2, math.isqrt(len(residuals))))
-    rows, side = math.ceil(len(residuals) / columns), min(1.2 + 0.36 * size, 10)
+    rows, side = math.ceil(len(residuals) / columns), min(1 + 0.36 * size, 10)
+    side += 0.07 * min(max(len(str(name)) for x in residuals.values() for name in x.index), 60)
     figure = Figure(figsize=(columns * side + 1, rows * side), dpi=150, layout="compressed")
     for i, (title, frame) in enumerate(residuals.items(), 1):
         values = np.where(np.tri(len(frame), dtype=bool), frame.to_numpy(float), np.nan)

@@ -9,7 +9,6 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.inference.analysis import Analysis
-from semlite.inference.chi_square import pvalue
 from semlite.model.table import Block, Role
 from semlite.report.formats import number, p_value
 from semlite.report.tables_fit import degrees, reported_fit
@@ -229,6 +228,8 @@ def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
     def index(name: str) -> str:
         return number(m[name], 3, bounded=True)
 
+    if analysis.test.residual_based is not None:
+        test = "Browne's residual-based"
     parts = [f"{test} χ²({degrees(m['df'])}) = {number(m['chisq'])}".strip()]
     parts += [p(m["pvalue"])] * math.isfinite(m["pvalue"])
     names = {name: f"{indices} {name.upper()}".strip() for name in ("cfi", "tli", "rmsea")}
@@ -240,9 +241,6 @@ def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
         parts.append(f"{names[name]} = {index(name)}")
         if name == "rmsea" and index("rmsea_ci_lower"):
             parts.append(f"90% CI [{index('rmsea_ci_lower')}, {index('rmsea_ci_upper')}]")
-    yield f"The fit of the model was {', '.join(parts)}."
-    if (browne := analysis.test.residual_based) is not None:
-        value = p(pvalue(browne, analysis.test.df))
-        yield f"Browne's residual-based test gave χ²({analysis.test.df}) = {browne:.2f}, {value}."
+    yield f"The fit statistics were {', '.join(parts)}."
     if (bootstrapped := analysis.test.bootstrap_pvalue) is not None:
         yield f"The Bollen–Stine bootstrap gave p = {number(bootstrapped, 3, bounded=True)}."

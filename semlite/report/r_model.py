@@ -60,7 +60,11 @@ def model_lines(
         [m.label for s in model.sections for f in s.formulas for m in f.modifiers if m.label]
         + [definition.name for definition in model.definitions]
     )
-    targets = parameter_names(table, safe) | labels
+    # In lavaan a labelled parameter no longer answers to its name.
+    relabelled = {
+        k: labels[row.label] for k, row in zip(table.names, table.rows) if row.label in labels
+    }
+    targets = parameter_names(table, safe) | relabelled | labels
 
     def renamed(f: Formula) -> Formula:
         modifiers = tuple(
@@ -122,9 +126,9 @@ def _infix(node: Expression, labels: Mapping[str, str], least: int = 0) -> str:
         case Label(name):
             return labels.get(name, name)
         case Number(value):
-            text, binding = numeral(value), 1 if value < 0 else 4
+            text, binding = numeral(value), 2 if value < 0 else 4
         case Call("-", argument):
-            text, binding = "-" + _infix(argument, labels, 2), 1
+            text, binding = "-" + _infix(argument, labels, 3), 2
         case Call(function, argument):
             return f"{function}({_infix(argument, labels)})"
         case Chain(first, rest):

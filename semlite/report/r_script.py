@@ -16,6 +16,10 @@ from semlite.report.r_model import model_lines, numeral, parameter_names, safe_n
 from semlite.syntax import Model
 
 _COLUMNS = ("group", "cluster", "sampling_weights", "aux")  # options that name columns
+_LOGICALS = (
+    '  logical <- sapply(data, function(x) all(x %in% c("True", "False", NA)))\n'
+    "  data[logical] <- lapply(data[logical], as.logical)"
+)
 _HANDLED = ("ordered", "sample_nobs", "sample_cov_rescale", "seed", "n_jobs", "max_iterations")
 
 
@@ -151,7 +155,7 @@ def _data(
     made = {}
     for name in atoms:
         source, level = dummies.get(name, (name, None))
-        column = f"data[[{_literal(headers[source])}]]"
+        column = f"data[[{_literal(headers[source].strip())}]]"
         if name in dummies:
             made[safe[name]] = f"as.numeric({column} == {_literal(_as_read(level))})"
         elif name in ordinal and not _ascend(ordinal[name]):
@@ -164,14 +168,25 @@ def _data(
         "if (!is.data.frame(data)) {",
         f"  data <- read.csv({_literal(file)}, check.names = FALSE, strip.white = TRUE,",
         '                   na.strings = c("", "NA"), encoding = "UTF-8")',
+        *[_LOGICALS] * _may_be_logical(sample),
         "}",
     ]
+    lines += ["names(data) <- trimws(names(data))"] * any(x != x.strip() for x in headers.values())
     lines += [f"data${name} <- {code}" for name, code in made.items()]
     return lines + [
         f"data${safe[name]} <- " + " * ".join(f"data${safe[part]}" for part in of)
         for name, of in parts.items()
         if len(of) > 2
     ]
+
+
+def _may_be_logical(sample: Sample) -> bool:
+    """Whether a column could hold Python's True and False, which read.csv leaves as text."""
+    return any(
+        group.label in ("True", "False")
+        or np.isin(np.nan_to_num(group.values), (0, 1)).all(0).any()
+        for group in sample.groups
+    )
 
 
 def _as_read(level: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from semlite.errors import listed
 from semlite.report.formats import block_title, blocks, in_units, number, p_value
 from semlite.report.tables_record import Bold, Italic, Row, Table, Text
 
@@ -39,9 +40,10 @@ class Estimates:
         return replace(table, title=" and ".join(parts) or "Defined Parameters")
 
     def variances(self) -> Table:
-        ops = set(self.frame["op"])
-        others = "Thresholds, Means, and " if "|" in ops else "Means and " if "~1" in ops else ""
-        return self._table(f"{others}Variances", "Variable", self._variance_sections)
+        table = self._table("", "Variable", self._variance_sections)
+        headings = [row.cells[0] for row in table.rows if len(row.cells) == 1]
+        kinds = [kind for kind in ("Means", "Intercepts", "Thresholds") if kind in headings]
+        return replace(table, title=listed([*kinds, "Variances"]))
 
     def pattern(self) -> Table:
         """Standardized loadings with a column for each factor, as an exploratory analysis has."""

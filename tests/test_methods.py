@@ -1,0 +1,59 @@
+"""The methods paragraph says what is true of this fit, and nothing that is not."""
+
+import pytest
+from test_r_script import TWO, fitted, gappy, plain
+
+import semlite as sl
+
+
+def test_the_three_factor_model():
+    assert sl.cfa(TWO + "\nspeed =~ x7 + x8 + x9", plain()).methods() == (
+        "We fitted a confirmatory factor model by maximum likelihood in semlite "
+        f"{sl.__version__}. The analysis used all 301 cases. No values were missing. The scale of "
+        "each factor was set by fixing the first loading at 1. Standard errors came from the "
+        "expected information matrix. The fit statistics were χ²(24) = 85.31, p < .001, "
+        "CFI = .931, TLI = .896, RMSEA = .092, 90% CI [.071, .114], SRMR = .065."
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "said", "unsaid"),
+    [
+        ("fiml", ["full-information", "30 cases had missing", "Yuan–Bentler", "Huber"], "listwise"),
+        (
+            "groups",
+            ["Grant-White (n = 145)", "intercepts and loadings", "except for x3 ~ 1"],
+            "scaled",
+        ),
+        ("ordinal", ["(WLSMV)", "x5 and x6 as ordinal", "delta", "scaled χ²(8)"], "likelihood"),
+        ("moments", ["covariances of 301 cases", "Wishart"], "missing"),
+        ("dummies", ["path model"], "factor"),
+        ("weak marker", ["Satorra–Bentler", "To resolve before reporting: x7"], "Huber"),
+    ],
+)
+def test_each_kind_of_fit(name, said, unsaid):
+    text = fitted(name)[0].methods()
+    assert [phrase for phrase in said if phrase not in text] == []
+    assert unsaid not in text
+
+
+def test_dropped_rows_are_counted():
+    text = sl.cfa(TWO, gappy(), std_lv=True).methods()
+    assert "271 of the 301 cases" in text and "30 cases with missing values (listwise" in text
+    assert "fixing the variance at 1" in text and "first loading" not in text
+
+
+def test_a_saturated_model_claims_no_fit():
+    text = sl.sem("x4 ~ x1", plain()).methods()
+    assert "0 degrees of freedom" in text and "CFI" not in text
+
+
+def test_a_fit_that_did_not_converge_gives_no_results():
+    with pytest.warns(sl.SemliteWarning):
+        fit = sl.cfa(TWO, plain(), max_iterations=1)
+    assert "did not converge" in fit.methods() and "CFI" not in fit.methods()
+    assert "<table" not in fit._repr_html_()
+    for report in (fit.plot, fit.to_latex, fit.plot_residuals):
+        with pytest.raises(sl.ModelError, match="did not converge"):
+            report()
+    assert len(fit.plot(values=False).axes[0].texts) == 8
