@@ -5,7 +5,7 @@ complete data at the expected cross products, less the missing information. All 
 data's own standardized units, and in NumPy, so that no pattern of gaps needs compiling.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -16,12 +16,13 @@ from scipy.linalg.lapack import dpotrf, dpotri
 from semlite.data.moments import Moments
 from semlite.data.patterns import Batch, batches, condensed, moments_of, pair_counts, row_logliks
 from semlite.data.sample import Group
-from semlite.errors import Diagnostic
+from semlite.errors import Diagnostic, OptionError
 from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, gamma_root
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml_checks import (
     check_dependence,
     check_incomplete,
+    check_predictors,
     coverage_notes,
     saturated_notes,
 )
@@ -40,6 +41,8 @@ from semlite.model.ram import Implied, bend, implied, jacobian, pair_traces, slo
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives
 
+_NEEDS_COMPLETE_DATA = 'Corrections from fourth moments need complete data. Use estimator="MLR".'
+
 
 class SaturatedInformation(NamedTuple):
     """For one row, in lower(K), at the saturated estimates."""
@@ -57,6 +60,9 @@ class FullInformation:
     def __post_init__(self) -> None:
         check_incomplete(self.group)
         check_dependence(self.group, self.saturated)
+        check_predictors(
+            self.group, fixed_predictors(self.blocks[0]), self.together, self.saturated
+        )
 
     @cached_property
     def units(self) -> Units:
@@ -155,7 +161,14 @@ class FullInformation:
             hessian = pair_traces(ram, k, 2 * ksk - k) + bend(ram, at, k - ksk) - by_pattern
         else:
             hessian = pair_traces(ram, k, k - 2 * kz.T @ step.spread @ kz) + by_pattern
-        return step.deviance - self.saturated.deviance, slope(ram, k - ksk), hessian
+        gradient = slope(ram, k - ksk)
+        if not self.together.all():
+            # All information on a cell that moves unobserved pairs alone is missing. The difference
+            # above leaves rounding error, which would pass for a little information.
+            moved = np.abs(jacobian(ram, z, *triangle(len(moments))[:2])) > 1e-12
+            idle = moved.any(axis=0) & ~moved[lower(self.together)].any(axis=0)
+            gradient[idle] = hessian[idle] = hessian[:, idle] = 0.0
+        return step.deviance - self.saturated.deviance, gradient, hessian
 
     def kernel(self, levels: Levels) -> Kernel:
         return partial(self.derivatives, "observed", levels)
@@ -223,4 +236,7 @@ class FullInformation:
         return self._saturated_trace
 
     def whitened(self, levels: Levels, x: Array) -> Whitened:
-        raise NotImplementedError("Corrections from fourth moments need complete data.")
+        raise OptionError(_NEEDS_COMPLETE_DATA)
+
+    def jacobian(self, levels: Levels, x: Array) -> dict[Hashable, Array]:
+        raise OptionError(_NEEDS_COMPLETE_DATA)

@@ -37,10 +37,21 @@ def check_dependence(group: Group, saturated: Saturated) -> None:
     values = _counted_rows(group)[:, involved]
     whole = values[~np.isnan(values).any(axis=1)]
     # Any p rows lie in a plane. Without gaps, though, too few rows leave nothing to estimate.
-    if len(whole) > 2 * whole.shape[1] + 2 or len(whole) == len(values):
+    if len(whole) > 2 * whole.shape[1] + 10 or len(whole) == len(values):
         mean, cov = sample_moments(whole)
         if (cov.diagonal() > 0).all():
             check_covariance(cov, mean, _names(group, involved), len(whole), group.where)
+
+
+def check_predictors(group: Group, fixed: Array, together: Array, saturated: Saturated) -> None:
+    """Fixed predictors' moments are copied from the saturated model, which must then know them."""
+    gaps = np.isnan(group.values[:, fixed]).any(axis=0)
+    if gaps.any() and not (saturated.converged and together[np.ix_(fixed, fixed)].all()):
+        raise DataError(
+            f"The moments of the predictors {listed(group.names[i] for i in fixed[gaps])} cannot "
+            f"be held fixed{group.where}, as too few rows have the variables together to estimate "
+            "them apart from the model. Pass fixed_x=False."
+        )
 
 
 def _collapsing(saturated: Saturated) -> Array:

@@ -25,7 +25,7 @@ class Saturated(NamedTuple):
 
 def saturate(batches: Sequence[Batch], together: Array) -> Saturated:
     """For standardized rows. `together` says which cells of M some row observes."""
-    found = _em(batches, len(together))
+    found = _em(batches, together)
     if found.converged or is_singular(found.moments):
         return found
     return _newton(batches, together, found)
@@ -35,9 +35,11 @@ def is_singular(moments: Array) -> bool:
     return np.linalg.eigvalsh(moments)[0] < len(moments) * UNEXPLAINED
 
 
-def _em(batches: Sequence[Batch], size: int) -> Saturated:
+def _em(batches: Sequence[Batch], together: Array) -> Saturated:
     """M ← S (Dempster, Laird and Rubin 1977), for as long as Newton's method would cost more."""
-    moments = start = np.eye(size)
+    size = len(together)
+    # Unobserved pairs start off 0, where what depends on their square would look identified.
+    moments = start = np.eye(size) + ~together * 0.3 / size
     previous = deviance = np.inf
     for step in range(max(4 * size, 20)):
         try:
