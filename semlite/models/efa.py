@@ -1,0 +1,149 @@
+"""`efa`: every item loads on every factor. For one number of factors or several."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Unpack, overload
+
+import pandas as pd
+
+from semlite.data.frame import as_frame, column_names
+from semlite.errors import DataError, ModelError, OptionError, listed, warn
+from semlite.models.fit import Fit
+from semlite.models.options import Options, checked
+from semlite.models.prepare import Prepared, prepare
+from semlite.models.sem import fit_prepared
+from semlite.solve.threads import one_blas_thread
+from semlite.syntax import parse
+from semlite.syntax.tokens import quoted
+
+_MEASURES = ("chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
+_SHAPING = ("auto_", "std_lv", "effect_coding", "fixed_x")  # options that `efa` leaves no room for
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FactorComparison:
+    """Fits with several numbers of factors. `fits` and `table` are keyed by that number."""
+
+    fits: dict[int, Fit]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Fit measures, the scaled ones under a robust estimator, and which fits are proper."""
+        rows = {}
+        for nfactors, fit in self.fits.items():
+            found = fit.fit_measures()
+            rows[nfactors] = {n: found.get(f"{n}_scaled", found.get(n)) for n in _MEASURES}
+            heywood = any(note.code == "at_bound" for note in fit.diagnostics)
+            rows[nfactors]["proper"] = fit.admissible and not heywood
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("nfactors")
+        return table.drop(columns=[n for n in ("aic", "bic") if table[n].isna().all()])
+
+    def __repr__(self) -> str:
+        return self.table.to_string(float_format="{:.3f}".format, formatters={"df": "{:g}".format})
+
+
+@overload
+def efa(
+    data: Any = None,
+    nfactors: int = 1,
+    *,
+    variables: Sequence[str] | None = None,
+    **options: Unpack[Options],
+) -> Fit: ...
+@overload
+def efa(
+    data: Any = None,
+    nfactors: Iterable[int] = ...,
+    *,
+    variables: Sequence[str] | None = None,
+    **options: Unpack[Options],
+) -> FactorComparison: ...
+@one_blas_thread()
+def efa(
+    data: Any = None,
+    nfactors: Any = 1,
+    rotation: str = "geomin",
+    variables: Sequence[str] | None = None,
+    **options: Any,
+) -> Fit | FactorComparison:
+    """Exploratory factor analysis of `variables`, by default of all columns. Factors are f1, f2, …
+
+    `rotation` is "geomin", "oblimin", "quartimin", "varimax", "promax", "target" or "none". Several
+    `nfactors`, such as `range(1, 5)`, give a comparison. Other options are those of `cfa`.
+    """
+    options = checked(options | {"rotation": rotation})
+    data = None if data is None else as_frame(data)
+    items = item_names(data, variables, options)
+    several = isinstance(nfactors, Iterable) and not isinstance(nfactors, str)
+    counts = sorted({_count(k, len(items)) for k in (nfactors if several else [nfactors])})
+    if not counts:
+        raise OptionError("nfactors is empty. Give a number, or several as in range(1, 4).")
+    fits = {k: fit_prepared(prepare_factors(data, items, k, options)) for k in counts}
+    if not several:
+        warn(fits[counts[0]].diagnostics)
+        return fits[counts[0]]
+    times = Counter(note for fit in fits.values() for note in fit.diagnostics)
+    warn(note for note, count in times.items() if count == len(fits))
+    for k, fit in fits.items():
+        own = (note for note in fit.diagnostics if times[note] < len(fits))
+        warn(replace(note, message=f"With nfactors={k}: {note.message}") for note in own)
+    return FactorComparison(fits)
+
+
+def item_names(frame: pd.DataFrame | None, variables: Any, options: Mapping[str, Any]) -> list[str]:
+    if variables is not None:
+        if isinstance(variables, str) or not isinstance(variables, Iterable):
+            raise OptionError(f"variables must be a list of column names, not {variables!r}.")
+        items = [str(name) for name in variables]
+    elif frame is not None:
+        design = [options.get(name) for name in ("group", "cluster", "sampling_weights")]
+        items = [n for n in column_names(frame) if n not in (*design, *options.get("aux", ()))]
+    else:
+        cov = options.get("sample_cov")
+        covs = list(cov.values()) if isinstance(cov, Mapping) else cov
+        cov = covs[0] if isinstance(covs, list | tuple) and covs else covs
+        if not isinstance(cov, pd.DataFrame):
+            raise OptionError("Pass data, or sample_cov as a labelled DataFrame with sample_nobs.")
+        items = list(column_names(cov))
+    if repeated := [name for name, count in Counter(items).items() if count > 1]:
+        raise DataError(f"The variables include {listed(repeated)} more than once. Keep one.")
+    if len(items) < 3 or not all(name.strip() and name.isprintable() for name in items):
+        raise DataError(
+            "Factor analysis needs at least three variables, each with a name on one line. "
+            f"It was given {listed(map(repr, items)) or 'none'}."
+        )
+    return items
+
+
+def _count(nfactors: Any, nitems: int) -> int:
+    if isinstance(nfactors, bool) or not isinstance(nfactors, Integral) or nfactors < 1:
+        raise OptionError(f"nfactors must be a whole number from 1, or several, not {nfactors!r}.")
+    most = math.floor((2 * nitems + 1 - math.sqrt(8 * nitems + 1)) / 2)  # Ledermann (1937)
+    if nfactors > most:
+        raise ModelError(
+            f"{nitems} variables can identify at most {most} factor{'s' * (most > 1)}, not "
+            f"{nfactors}. Use fewer factors or more variables."
+        )
+    return int(nfactors)
+
+
+def prepare_factors(
+    frame: pd.DataFrame | None, items: Sequence[str], nfactors: int, options: Mapping[str, Any]
+) -> Prepared:
+    for name in options:
+        if name.startswith(_SHAPING):
+            raise OptionError(f"{name}= does not apply to efa(). Write an efa() block for cfa().")
+    factors = [f"f{j + 1}" for j in range(nfactors)]
+    used = {*items, *options.get("aux", ()), *(v for v in options.values() if isinstance(v, str))}
+    while used.intersection(factors):  # an item is itself called f1
+        factors = [f"f{name}" for name in factors]
+    if frame is not None and not set(factors).isdisjoint(headers := column_names(frame)):
+        frame = frame.loc[:, [name not in factors for name in headers]]
+    left, right = (f'efa("efa")*{factor}' for factor in factors), map(quoted, items)
+    model = f"{' + '.join(left)} =~ {' + '.join(right)}"
+    if "cluster" in options:  # as in lavaan, clusters make it a two-level analysis
+        model = f"level: 1\n{model}\nlevel: 2\n{model}"
+    return prepare("efa", parse(model), frame, options)

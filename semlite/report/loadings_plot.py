@@ -1,0 +1,29 @@
+"""The scree plot."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def scree_plot(table: pd.DataFrame, nfactors: int, quantile: float) -> "Figure":
+    """The eigenvalues beside those of unrelated variables. The kept ones are filled."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.6, 3.6), layout="constrained")
+    axes, observed = figure.add_subplot(), table["eigenvalue"]
+    style = {"color": BLUE, "marker": "o", "markersize": 5 if len(table) <= 40 else 3}
+    axes.plot(observed, markerfacecolor="white", label="data", **style)  # type: ignore[arg-type]
+    axes.plot(observed.iloc[:nfactors], linestyle="", **style)  # type: ignore[arg-type]
+    axes.plot(table["threshold"], "--", color=ORANGE, label=f"chance, {quantile:g} quantile")
+    axes.plot(table["chance"], ":", color=GREY, label="chance, mean")
+    axes.set(xlabel="component", ylabel="eigenvalue", ylim=(min(0, observed.min()), None))
+    axes.set_title(f"Parallel analysis suggests {nfactors} factor{'s' * (nfactors != 1)}")
+    axes.locator_params(axis="x", integer=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    return figure
