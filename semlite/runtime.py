@@ -132,7 +132,11 @@ def _kernel(function: Function, example: tuple[Any, ...], name: Any) -> Function
 def _compile(function: Function, layout: Any, shapes: tuple[Any, ...]) -> Function:
     import jax
 
-    with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
         abstract = layout.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
         # A wrapper of its own, so that JAX's caches let go of the kernel when we do.
         return jax.jit(lambda *arguments: function(*arguments)).lower(*abstract).compile()

@@ -79,6 +79,7 @@ def _written(formula: Formula, group: int, ngroups: int) -> Parameter:
         upper=math.inf if said.upper is None else said.upper,
         equal=said.equal,
         efa=formula.efa,
+        position=formula.position,
     )
 
 

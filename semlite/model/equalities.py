@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from semlite.errors import ModelError, OptionError, listed, suggestion
+from semlite.errors import OptionError, listed, suggestion
 from semlite.model.defaults import Defaults
 from semlite.model.table import Parameter, ParameterTable, Role, Variables, position_label
 from semlite.syntax import parse_constraints
@@ -40,7 +40,7 @@ def with_equalities(table: ParameterTable, defaults: Defaults) -> ParameterTable
         free = [i for i in members if rows[i].free]
         fixed = {rows[i].value for i in members if rows[i].role is Role.FIXED}
         if len(fixed) > 1:
-            raise ModelError(
+            raise rows[members[-1]].error(
                 f'{listed(table.names[i] for i in members)} are to be equal ("{label}") but are '
                 f"fixed at different values, {listed(sorted(fixed))}. Change a label or a value."
             )
@@ -66,7 +66,7 @@ def _label_equal_targets(table: ParameterTable, rows: list[Parameter]) -> None:
     known = names | {name: i for i, name in enumerate(table.names)} | table.labelled
     for i in wanted:
         if (target := known.get(rows[i].equal)) is None:
-            raise ModelError(
+            raise rows[i].error(
                 f'equal("{rows[i].equal}") on {table.names[i]} names no parameter of the model.'
                 + suggestion(rows[i].equal, table.names)
             )

@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from semlite.syntax import Constraint, Definition
+from semlite.errors import ModelError, SemliteError
+from semlite.syntax import Constraint, Definition, Position
 
 
 class Role(Enum):
@@ -33,6 +34,7 @@ class Parameter(NamedTuple):
     upper: float = math.inf
     equal: str = ""
     efa: str = ""
+    position: Position | None = None  # where the user wrote it
 
     @property
     def free(self) -> bool:
@@ -45,6 +47,9 @@ class Parameter(NamedTuple):
     @property
     def name(self) -> str:
         return self.lhs + self.op + self.rhs
+
+    def error(self, problem: str) -> SemliteError:
+        return self.position.error(problem) if self.position else ModelError(problem)
 
     def fixed_at(self, value: float) -> "Parameter":
         return self._replace(role=Role.FIXED, value=value)

@@ -24,9 +24,10 @@ def classify(
     latent = dict.fromkeys(sides["=~"][0] + sides["<~"][0])
     outcomes, predictors = sides["~"]
     modelled = sides["=~"][1] + sides["<~"][1] + outcomes
-    for product, parts in products.items():
-        if product in predictors and not latent.keys().isdisjoint(parts):
-            raise ModelError(
+    for formula in (formula for formula in formulas if formula.rhs in products):
+        product, parts = formula.rhs, products[formula.rhs]
+        if not latent.keys().isdisjoint(parts):
+            raise formula.position.error(
                 f"The product {product} involves a latent variable. Only observed variables can "
                 "be multiplied: use products of indicators, or of factor scores."
             )
@@ -60,8 +61,9 @@ def sections_by_group(model: Model, labels: Sequence[str]) -> list[list[Section]
         written.setdefault(section.group, []).append(section)
     if None in written:
         return [written[None]] * len(labels)
+    mistake = model.sections[0].formulas[0].position.error
     if len(written) != len(labels):
-        raise ModelError(
+        raise mistake(
             f"The model has {len(written)} group: blocks, but the data have {len(labels)} "
             'group(s). Write one block for each group, and name the grouping column in group="…".'
         )
@@ -70,7 +72,7 @@ def sections_by_group(model: Model, labels: Sequence[str]) -> list[list[Section]
             return [written[heading] for heading in order]
     if not any(labels):  # there are no data to name the groups
         return list(written.values())
-    raise ModelError(
+    raise mistake(
         f"The group: blocks are headed {listed(written)}, but the groups are {listed(labels)}. "
         "Head the blocks with those labels, or with 1, 2, …"
     )

@@ -44,6 +44,7 @@ class Outcome:
     point: Point  # on convergence, gradient and Hessian are from one negligible step before x
     status: Status
     values: tuple[float, ...]  # at the start and after each step
+    rivals: tuple[float, ...] = ()  # the other values at which further starts ended
 
     @property
     def converged(self) -> bool:
@@ -66,7 +67,8 @@ def minimize(
 ) -> Outcome:
     """Find a local minimum. The objective is never called outside the bounds; nothing is raised.
 
-    `information(x)` is a positive semidefinite stand-in for an indefinite Hessian. It converges
+    `information(x)` is a positive semidefinite stand-in for an indefinite Hessian, used for as long
+    as its steps need no shortening; after that the Hessian itself is damped. The method converges
     when the Newton decrement g'H⁻¹g, which has no units, is under `tolerance` (relative to
     1 + |value|), the step is small beside 1 + |x|, and no direction curves downward.
     """
@@ -78,7 +80,7 @@ def minimize(
 
     x = project(np.array(start, dtype=float))
     point = objective(x)
-    values, drifting = [point.value], 0
+    values, drifting, damping = [point.value], 0, 0.0
 
     def stop(status: Status) -> Outcome:
         return Outcome(x, point, status, tuple(values))
@@ -89,10 +91,17 @@ def minimize(
         return stop(Status.CONVERGED)
     for _ in range(max_iterations):
         local = _held_at_bounds(point, x, low, high) if bounded else point
-        step, convex = _descent(local, x, None if bounded else information)
+        step = _newton_step(local)
+        convex = step is not None
+        if step is None and information and not (damping or bounded):
+            step = _damped_step(point.gradient, information(x), 2 * FLAT)[0]
+        elif step is None:
+            step, damping = _damped_step(local.gradient, local.hessian, damping)
         decrement, size = -float(local.gradient @ step), 1 + abs(point.value)
         if decrement > tolerance * size:
             drifting = 0
+            if convex and damping:
+                step = _damped_step(local.gradient, local.hessian, damping)[0]
         elif not convex:
             step = _downward_curve(local)
         elif (np.abs(step) <= 100 * math.sqrt(tolerance) * (1 + np.abs(x))).all():
@@ -104,7 +113,9 @@ def minimize(
         found = _backtrack(objective, x, point, step, project)
         if found is None:  # rounding error hides what is left of a decrement this small
             return stop(Status.CONVERGED if convex and decrement < 1e-9 * size else Status.STALLED)
-        x, point = found
+        x, point, shortened = found
+        # A step that overshot calls for more damping; one that did not, for less.
+        damping = max(4 * damping, 1e-3) if shortened else damping / 3 * (damping > 1e-7)
         values.append(point.value)
     return stop(Status.OUT_OF_STEPS)
 
@@ -119,23 +130,23 @@ def _scales(hessian: Symmetric) -> Array:
     return np.maximum(diagonal, 1e-10 * diagonal.max() or 1.0)
 
 
-def _descent(
-    point: Point, x: Array, information: Callable[[Array], Symmetric] | None
-) -> tuple[Array, bool]:
-    """Newton's step, damped as far as needed to point downhill; and whether H is semidefinite."""
-    curvature, scales = point.hessian, _scales(point.hessian)
+def _newton_step(point: Point) -> Array | None:
+    """None where the Hessian curves downward in some direction."""
+    scales = _scales(point.hessian)
     for damping in (RIDGE, FLAT):
-        if solve := cholesky_solver(curvature, damping * scales):
-            return -solve(point.gradient), True
-    damping = 1e-3
-    if information:
-        curvature, damping = information(x), FLAT
-        scales = _scales(curvature)
-    while damping < 1e12 and not cholesky_solver(curvature, damping * scales):
-        damping *= 4
+        if solve := cholesky_solver(point.hessian, damping * scales):
+            return -solve(point.gradient)
+    return None
+
+
+def _damped_step(gradient: Array, curvature: Symmetric, damping: float) -> tuple[Array, float]:
+    """Levenberg and Marquardt's step, damped at least so far that it points downhill."""
+    scales = _scales(curvature)
     # Twice the damping that just suffices keeps the matrix well away from singular.
-    solve = cholesky_solver(curvature, 2 * damping * scales)
-    return -(solve(point.gradient) if solve else point.gradient / scales), False
+    while damping < 1e12 and not cholesky_solver(curvature, damping / 2 * scales):
+        damping = max(4 * damping, FLAT)
+    solve = cholesky_solver(curvature, damping * scales)
+    return -(solve(gradient) if solve else gradient / scales), damping
 
 
 def _downward_curve(point: Point) -> Array:
@@ -157,7 +168,7 @@ def _held_at_bounds(point: Point, x: Array, low: Array | float, high: Array | fl
 
 def _backtrack(
     objective: Objective, x: Array, point: Point, step: Array, project: Callable[[Array], Array]
-) -> tuple[Array, Point] | None:
+) -> tuple[Array, Point, bool] | None:
     """Shorten the step until it lowers the value enough (Armijo's rule)."""
     noise = 2e-15 * abs(point.value)
     for attempt in range(60):
@@ -167,6 +178,6 @@ def _backtrack(
         trial = objective(moved)
         enough = point.value + 1e-4 * min(point.gradient @ (moved - x), 0.0)
         if trial.value <= enough + (0 if attempt else noise) and _is_finite(trial):
-            return moved, trial
+            return moved, trial, attempt > 0
         step = step / (2 if attempt < 4 else 8)
     return None
