@@ -1,4 +1,4 @@
-"""From a table to its reported solution: the fit, further starts if it fails, and signs."""
+"""From a table to its reported solution: the fit, further starts if it is in doubt, and signs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,70 +6,106 @@ from dataclasses import replace
 import numpy as np
 
 from semlite.estimators.base import Discrepancy
-from semlite.estimators.fitting import Solved, pose, refuse_impossible, repose, solve
-from semlite.model.layout import Layout, Units, variable_positions
-from semlite.model.start import tie_sources
+from semlite.estimators.descent import VOID, Descent, is_lower
+from semlite.estimators.fitting import Solved, pose, refuse_impossible, solve
+from semlite.estimators.signs import with_positive_first_loadings
+from semlite.model.ram import matrices
+from semlite.model.start import Hint, start_layouts
 from semlite.model.table import ParameterTable
+from semlite.solve.linear import cholesky_solver
+from semlite.solve.newton import Status
+
+EASY = 10  # Newton steps that a well-determined model needs at most
+MISFIT = 0.02  # discrepancy per degree of freedom; about an RMSEA of 0.14
+STARTS = 12  # further ones, at most; fewer beyond 100 parameters
+FOLLOWED = 2  # starts that may go on after their trial
+ALIKE = 0.7  # a loading this near its factor's largest would lead to the same minimum again
 
 
 def estimate(
     table: ParameterTable, discrepancies: Sequence[Discrepancy], max_iterations: int = 500
 ) -> Solved:
-    solved = solve(pose(table, discrepancies), max_iterations=max_iterations)
+    descent, rivals = Descent(pose(table, discrepancies)), set()
+    solved = solve(descent.problem, max_iterations=min(descent.leg_length, max_iterations))
+    cut_short = not solved.outcome.converged and solved.outcome.iterations == max_iterations
+    if not (cut_short or solved.outcome.status is Status.BAD_START) and _in_doubt(solved):
+        best, *others = sorted(_from_further_starts(descent, solved, max_iterations), key=_rank)
+        least = best.outcome.point.value
+        settled = (s for s in others if s.outcome.converged or is_lower(s, best))
+        rivals = {
+            s.outcome.point.value for s in settled if abs(s.outcome.point.value - least) > 1e-7
+        }
+        solved = descent.finish(best)
     refuse_impossible(solved)
-    return with_positive_first_loadings(solved) if solved.outcome.converged else solved
+    if solved.outcome.converged:
+        solved = with_positive_first_loadings(solved)
+    return replace(solved, outcome=replace(solved.outcome, rivals=tuple(sorted(rivals))))
 
 
-def with_positive_first_loadings(solved: Solved) -> Solved:
-    """Reverse each factor whose first loading is free and negative, where the fit stays the same."""
-    tried: set[str] = set()
-    while factor := next((f for f in _reversed_factors(solved) if f not in tried), None):
-        tried.add(factor)
-        # A factor may be able to turn in one group alone, or only together with others.
-        negative = _reversed_factors(solved)
-        everywhere = set(range(len(solved.layouts)))
-        for turned in ({factor: negative[factor]}, {factor: everywhere}, negative):
-            if (mirrored := _mirrored(solved, turned)) is not None:
-                solved = mirrored
-                break
-    return solved
+def _in_doubt(solved: Solved) -> bool:
+    """Local minima come with a long way down, a bad fit, or impossible estimates."""
+    outcome = solved.outcome
+    if not outcome.converged or outcome.point.value < 1e-10:
+        return not outcome.converged
+    df = sum(d.count for d in solved.discrepancies) - len(outcome.x)
+    return (
+        outcome.iterations > EASY * (1 if solved.problem.conditions is None else 2)
+        or outcome.point.value * len(solved.discrepancies) > MISFIT * df
+        or not all(cholesky_solver(matrices(at.x, at.ram)[1], 1e-8) for at in solved.layouts)
+    )
 
 
-def _reversed_factors(solved: Solved) -> dict[str, set[int]]:
-    """The blocks in which each factor's first loading is free and negative."""
-    found: dict[str, set[int]] = {}
-    for i, layout in enumerate(solved.layouts):
-        seen = set()
-        for row, value in zip(layout.block.rows, layout.values):
-            if row.op == "=~" and row.lhs not in seen and not row.efa and (row.free or value):
-                seen.add(row.lhs)
-                if row.free and value < 0:
-                    found.setdefault(row.lhs, set()).add(i)
-    return found
+def _rank(solved: Solved) -> tuple[bool, bool, float]:
+    """The lowest minimum first. Rounding lets the earlier of two equal ones stay ahead."""
+    outcome = solved.outcome
+    return outcome.status in VOID, not outcome.converged, round(outcome.point.value, 9)
 
 
-def _mirrored(solved: Solved, turned: dict[str, set[int]]) -> Solved | None:
-    layouts = [
-        _turned(layout, [factor for factor, blocks in turned.items() if i in blocks])
-        for i, layout in enumerate(solved.layouts)
-    ]
-    values = np.concatenate([layout.values for layout in layouts])
-    fixed = np.array([not row.free for row in solved.table.rows])
-    if (values != solved.values)[fixed].any() or (
-        values != values[tie_sources(solved.table)]
-    ).any():
-        return None
-    again = solve(repose(solved.problem, layouts))
-    before, after = solved.outcome, again.outcome
-    same = after.converged and np.allclose(again.values, values, rtol=1e-4, atol=0)
-    if not same or after.point.value > before.point.value + 1e-9:
-        return None  # a written constraint tells the two signs apart
-    return replace(again, outcome=replace(after, values=before.values))
+def _from_further_starts(descent: Descent, first: Solved, max_iterations: int) -> list[Solved]:
+    """Where each start ends. All get a short trial, and the most promising are followed on.
+
+    Each new start ties one more factor to an indicator that the best solution makes little of.
+    Nothing is random, so the order and the names of the variables do not matter.
+    """
+    structure, trial = descent.problem.structure, min(2 * descent.leg_length, max_iterations)
+    moments = [level for discrepancy in first.discrepancies for level in discrepancy.unrestricted]
+    ends, anchors, tried = [descent.follow(first, trial)], {}, set()
+
+    def attempt(hint: Hint) -> Solved:
+        layouts = start_layouts(structure.table, moments, descent.linear, hint)
+        return descent.follow(descent.leg(layouts, min(descent.leg_length, trial)), trial)
+
+    if any(b.variables.outcomes & b.variables.predictors for b in structure.table.blocks):
+        ends.append(attempt(Hint(instrumented=True)))
+    best = min(ends, key=lambda end: _rank(end)[::2])
+    for _ in range(min(STARTS, 1 + 1200 // max(structure.size, 1))):
+        untried = [pair for pair in _neglected(best) if pair not in tried]
+        if not untried or (best.outcome.converged and best.outcome.point.value < 1e-10):
+            break
+        tried.add(untried[0])
+        changed = anchors | dict(untried[:1])
+        ends.append(attempt(Hint(tuple(changed.items()))))
+        if is_lower(ends[-1], best):
+            best, anchors = ends[-1], changed
+    done = [end for end in ends if end.outcome.converged or end.outcome.status in VOID]
+    unfinished = sorted((end for end in ends if end not in done), key=_rank)
+    for end in unfinished[:FOLLOWED]:
+        if not any(d.outcome.converged and not is_lower(end, d) for d in done):
+            done.append(descent.follow(end, max_iterations))
+    return done
 
 
-def _turned(layout: Layout, factors: list[str]) -> Layout:
-    at, signs = variable_positions(layout.block), np.ones(len(layout.units.scale))
-    signs[[at[factor] for factor in factors if factor in at]] = -1.0
-    units = Units(layout.units.centre * signs, layout.units.scale)
-    values = layout.values * signs[layout.cells.row] * signs[layout.cells.col]
-    return Layout(layout.block, layout.cells, units, values, layout.varying)
+def _neglected(solved: Solved) -> list[tuple[str, str]]:
+    """(factor, indicator), from the weakest loading up, relative to the factor's strongest."""
+    found = []
+    for layout in solved.layouts:
+        factors: dict[str, dict[str, float]] = {}
+        for row, size in zip(layout.block.rows, np.abs(layout.values * layout.factors).tolist()):
+            if row.op == "=~" and (row.free or row.value) and row.lhs != row.rhs and not row.efa:
+                factors.setdefault(row.lhs, {})[row.rhs] = size
+        open_ = {row.lhs for row in layout.block.rows if row.op == "=~" and row.free}
+        for factor in open_ & factors.keys():
+            top = max(factors[factor].values()) or 1.0
+            found += [(size / top, factor, item) for item, size in factors[factor].items()]
+    most = ALIKE if solved.outcome.converged else 1.0
+    return [(factor, item) for share, factor, item in sorted(found) if share <= most]

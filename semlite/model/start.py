@@ -1,7 +1,7 @@
 """Starting values from the data, and with them the units in which the model is solved."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dsyev
@@ -10,15 +10,30 @@ from semlite.data.moments import Moments
 from semlite.model.constraints import LinearEqualities
 from semlite.model.layout import Layout, Units, cells_of
 from semlite.model.ram import Cells
+from semlite.model.start_factors import measure_factors
+from semlite.model.start_means import mean_start
 from semlite.model.table import Block, ParameterTable, Role
 from semlite.runtime import Array
 
 
+class Hint(NamedTuple):
+    """How a further start differs from the usual one."""
+
+    anchors: tuple[tuple[str, str], ...] = ()  # a factor, and an indicator that it is much like
+    instrumented: bool = False  # whether predictors may correlate with their outcome's residual
+
+
+USUAL = Hint()
+
+
 def start_layouts(
-    table: ParameterTable, moments: Sequence[Moments], linear: LinearEqualities
+    table: ParameterTable,
+    moments: Sequence[Moments],
+    linear: LinearEqualities,
+    hint: Hint = USUAL,
 ) -> list[Layout]:
     """Each block at its starting values, given its unrestricted moments. Tied rows start equal."""
-    layouts = [_covariance_start(block, given) for block, given in zip(table.blocks, moments)]
+    layouts = [_covariance_start(*pair, hint) for pair in zip(table.blocks, moments)]
     values = np.concatenate([layout.values for layout in layouts])
     source = tie_sources(table)
     if table.ties:
@@ -29,7 +44,7 @@ def start_layouts(
     if not table.has_means:
         return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
     return [
-        _mean_start(layout, given.mean, span, values, source, linear)
+        mean_start(layout, given.mean, span, values, source, linear)
         for layout, given, span in zip(layouts, moments, table.spans)
     ]
 
@@ -49,7 +64,7 @@ def sample_values(block: Block, cells: Cells, moments: Moments) -> tuple[Array, 
     return rows, np.where(is_mean, moments.mean[i], moments.cov[i, np.where(is_mean, i, j)])
 
 
-def _covariance_start(block: Block, moments: Moments) -> Layout:
+def _covariance_start(block: Block, moments: Moments, hint: Hint) -> Layout:
     """Loadings, slopes and (co)variances, as if each factor had been observed through a proxy."""
     cells = cells_of(block)
     row, col, path, half = cells
@@ -66,7 +81,10 @@ def _covariance_start(block: Block, moments: Moments) -> Layout:
     unmeasured = (np.bincount(col[loading], minlength=m) == 0) & (np.arange(m) > p)
     loading |= arrow & unmeasured[col]  # what a phantom predicts serves to measure it
     start = np.zeros(len(given))  # in standardized units
-    _measure_factors(cells, loading, given, cor, scale, start, p)
+    anchored = [
+        i for i, r in enumerate(block.rows) if r.op == "=~" and (r.lhs, r.rhs) in hint.anchors
+    ]
+    measure_factors(cells, loading, given, cor, scale, start, p, anchored)
 
     layout = Layout(block, cells, Units(np.zeros(m), scale), given, np.arange(0))
     known = ~np.isnan(given)
@@ -74,9 +92,10 @@ def _covariance_start(block: Block, moments: Moments) -> Layout:
     paths = np.zeros((m, m))
     paths[row[arrow], col[arrow]] = start[arrow]
     slopes = arrow & ~loading & ~known
+    instruments = np.setdiff1d(np.arange(m), [p, *row[arrow]]) if hint.instrumented else ()
     for outcome in np.unique(row[slopes]):
         rows = np.flatnonzero(slopes & (row == outcome))
-        among = cor[col[rows]]
+        among = _instrumented(cor, instruments, outcome, col[rows])[col[rows]]
         ridge = 1e-12 if (col[rows] < p).all() else 0.05  # the proxies' correlations are rough
         left = among[:, outcome] - among @ paths[outcome]
         start[rows] = np.linalg.solve(among[:, col[rows]] + ridge * np.eye(len(rows)), left)
@@ -86,9 +105,9 @@ def _covariance_start(block: Block, moments: Moments) -> Layout:
     residual = rest @ cor @ rest.T
     caused = paths.any(axis=1)
     floor = np.where(paths[:, p + 1 :].any(axis=1) | (np.arange(m) > p), 0.1, 1e-8)
-    variances = np.clip(residual.diagonal(), floor, 1.0)
+    variances = np.clip(residual.diagonal(), floor, np.inf if hint.instrumented else 1.0)
     # Only covariances that the data show directly start away from zero.
-    covariances = np.where(caused[:, None] | caused, 0.0, cor)
+    covariances = np.where(caused[:, None] | caused, residual * hint.instrumented, cor)
     np.fill_diagonal(covariances, variances)
     wanted = ~path & (half > 0) & ~known
     start[wanted] = covariances[row[wanted], col[wanted]]
@@ -96,66 +115,20 @@ def _covariance_start(block: Block, moments: Moments) -> Layout:
     return layout.at(np.where(known, given, start / layout.factors))
 
 
-def _measure_factors(
-    cells: Cells, loading: Array, given: Array, cor: Array, scale: Array, start: Array, p: int
-) -> None:
-    """Fill in each factor's loadings, its scale and its row of `cor`, lower orders first."""
-    row, col, path, half = cells
-    shares = np.bincount(row[loading], minlength=len(cor))
-    variance = np.full(len(cor), np.nan)
-    on_diagonal = ~path & (half == 0.5)
-    variance[row[on_diagonal]] = given[on_diagonal]
-    waiting = {
-        factor: np.flatnonzero(loading & (col == factor)) for factor in range(p + 1, len(cor))
-    }
-    measured_by: dict[int, set[int]] = {}
-    while waiting:
-        ready = (f for f, rows in waiting.items() if waiting.keys().isdisjoint(row[rows].tolist()))
-        factor = next(ready, min(waiting))
-        rows = waiting.pop(factor)
-        items = row[rows]
-        if not len(items):
-            scale[factor] = np.sqrt(variance[factor]) if variance[factor] > 0 else 1.0
-            continue
-        among = cor[items]
-        loadings = _one_factor(among[:, items])
-        if len(items) == 1 and variance[items[0]] == 0:
-            loadings = np.ones(1)
-        weights = loadings / np.maximum(1 - loadings**2, 0.1)
-        proxy = np.clip(weights @ among / (weights @ loadings), -0.9, 0.9)
-        measured_by[factor] = set(items.tolist())
-        for other, indicators in measured_by.items():  # shared items say nothing of a correlation
-            proxy[other] *= indicators.isdisjoint(measured_by[factor])
-        proxy[items] = loadings = loadings / np.sqrt(shares[items])
-        size = _factor_size(loadings, given[rows] / scale[items], scale[items], variance[factor])
-        scale[factor], start[rows] = abs(size), np.sign(size) * loadings
-        cor[factor] = cor[:, factor] = np.sign(size) * proxy
-        cor[factor, factor] = 1.0
+def _instrumented(cor: Array, instruments: Any, outcome: int, predictors: Array) -> Array:
+    """The matrix whose regression slopes are those of LIML (Anderson and Rubin 1949).
 
-
-def _one_factor(cor: Array) -> Array:
-    """Standardized loadings by principal axes, which no single weak indicator can spoil."""
-    if len(cor) == 1:
-        return np.array([0.8])
-    reduced, diagonal = cor.copy(), np.diag_indices(len(cor))
-    reduced[diagonal] = 0.0
-    communalities = np.abs(reduced).max(axis=1)
-    for _ in range(3):
-        reduced[diagonal] = communalities
-        values, vectors, _ = dsyev(reduced)
-        communalities = np.minimum(vectors[:, -1] ** 2 * values[-1], 0.95)
-    return np.copysign(np.sqrt(np.maximum(communalities, 1e-3)), vectors[:, -1])
-
-
-def _factor_size(loadings: Array, fixed: Array, sd: Array, variance: float) -> float:
-    """The factor's standard deviation in the user's units; negative where it must be reversed."""
-    fixed = np.where(np.isnan(fixed), 0.0, fixed)
-    if fixed.any():
-        aligned = float(fixed @ loadings)
-        return float(np.copysign(np.abs(fixed) @ np.abs(loadings), aligned) / (fixed @ fixed))
-    if variance > 0:
-        return float(np.copysign(np.sqrt(variance), loadings[0]))
-    return float(np.mean(loadings * sd)) or 1.0  # as effect coding has it
+    With too few instruments it is `cor` itself, which gives least squares.
+    """
+    if len(instruments) < len(predictors):
+        return cor
+    own = np.ix_(*[np.append(predictors, outcome)] * 2)
+    explained = (
+        cor[:, instruments]
+        @ np.linalg.lstsq(cor[np.ix_(instruments, instruments)], cor[instruments])[0]
+    )
+    least = np.linalg.eigvals(np.linalg.lstsq(cor[own], explained[own])[0]).real.min()
+    return explained - (least - 1e-6) * cor
 
 
 def _make_definite(cells: Cells, start: Array, adjustable: Array, m: int) -> None:
@@ -176,40 +149,3 @@ def _make_definite(cells: Cells, start: Array, adjustable: Array, m: int) -> Non
                 start[off] = 0.0
                 return
             start[widened] *= 2
-
-
-def _mean_start(
-    layout: Layout, mean: Array, span: slice, values: Array, source: Array, linear: LinearEqualities
-) -> Layout:
-    """Intercepts that reproduce the means by least squares. Updates the block's part of `values`.
-
-    An intercept that is tied to an earlier block keeps that block's value.
-    """
-    (row, col, path, half), scale, p = layout.cells, layout.units.scale, layout.nobserved
-    own, sources = values[span], source[span]
-    intercept = path & (col == p)
-    own[intercept] = values[sources[intercept]]
-    arrow = path & (half > 0) & ~intercept
-    paths = np.zeros((len(scale),) * 2)
-    paths[row[arrow], col[arrow]] = (own * layout.factors)[arrow]
-    try:
-        effects = np.linalg.inv(np.eye(len(scale)) - paths)
-    except np.linalg.LinAlgError:
-        effects = np.eye(len(scale))
-    reach = effects[:, row[intercept]] * layout.factors[intercept]  # standardized means per unit
-    is_open = np.array([r.free and np.isnan(r.value) for r in layout.block.rows])[intercept]
-    is_open &= sources[intercept] >= span.start
-    if is_open.any():
-        unknowns = np.unique(sources[intercept][is_open])
-        members = (sources[intercept][:, None] == unknowns) / layout.factors[unknowns - span.start]
-        design, gap = reach[:p] @ members, mean / scale[:p] - reach[:p] @ own[intercept]
-        # Linear constraints among the intercepts, such as effect coding, count as further data.
-        weights = linear.matrix[:, span][:, intercept] @ members
-        lengths = np.linalg.norm(weights, axis=1)
-        on = lengths > 0
-        design = np.vstack([design, weights[on] / lengths[on, None]])
-        gap = np.append(gap, (linear.target - linear.matrix @ values)[on] / lengths[on])
-        own[intercept] += members @ np.linalg.lstsq(design, gap)[0]
-    centre = scale * (reach @ own[intercept])
-    centre[:p], centre[p] = mean, 0.0
-    return replace(layout, units=Units(centre, scale), values=own.copy())
