@@ -11,6 +11,8 @@ from semlite.errors import (
     SemliteWarning,
 )
 from semlite.models.bootstrap import Bootstrap
+from semlite.models.efa import FactorComparison, efa
+from semlite.models.efa_parallel import ParallelAnalysis, parallel_analysis
 from semlite.models.fit import Fit, anova
 from semlite.models.ggm import GraphicalFit, ggm
 from semlite.models.ggm_path import GraphicalPath, ggm_path
@@ -29,6 +31,7 @@ __all__ = [
     "Bootstrap",
     "DataError",
     "Diagnostic",
+    "FactorComparison",
     "Fit",
     "GraphicalFit",
     "GraphicalPath",
@@ -36,6 +39,7 @@ __all__ = [
     "ModelError",
     "ModelSyntaxError",
     "OptionError",
+    "ParallelAnalysis",
     "Power",
     "SemliteError",
     "SemliteWarning",
@@ -43,6 +47,7 @@ __all__ = [
     "apa_table",
     "cfa",
     "datasets",
+    "efa",
     "ggm",
     "ggm_path",
     "glm",
@@ -50,6 +55,7 @@ __all__ = [
     "lavaan",
     "minimize",
     "mle",
+    "parallel_analysis",
     "parameter_table",
     "power",
     "sem",

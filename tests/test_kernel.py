@@ -67,6 +67,7 @@ def test_closed_forms_equal_plain_autodiff(seed):
 
 
 @pytest.mark.parametrize("estimator", ["ML", "GLS", "WLS", "DWLS", "ULS"])
+@pytest.mark.filterwarnings("ignore::semlite.SemliteWarning")
 def test_each_hessian_is_the_slope_of_its_gradient(estimator):
     model = "f =~ y1 + y2 + y3\nf ~ x1\ny5 ~ f + y2\ny1 + y2 + y3 ~ a*1"
     problem = sl.sem(model, survey(), estimator=estimator)._analysis.solved.problem

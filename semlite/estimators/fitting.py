@@ -10,7 +10,7 @@ from semlite.errors import ModelError, listed
 from semlite.estimators.base import Discrepancy, Kernel, Levels
 from semlite.model.constraints import SideConditions, linear_equalities, side_conditions
 from semlite.model.layout import Layout
-from semlite.model.start import start_layouts
+from semlite.model.start import start_layouts, tie_sources
 from semlite.model.structure import Slopes, Structure, build_structure, slopes_of_rows
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array
@@ -100,8 +100,8 @@ class Solved:
     @cached_property
     def layouts(self) -> tuple[Layout, ...]:
         """The blocks at `values`."""
-        starts = self.problem.structure.layouts
-        return tuple(at.at(self.values[span]) for at, span in zip(starts, self.table.spans))
+        parts = zip(self.problem.structure.layouts, self.table.blocks, self.table.spans)
+        return tuple(replace(at, block=b, values=self.values[span]) for at, b, span in parts)
 
     @cached_property
     def fitted_layouts(self) -> tuple[Layout, ...]:
@@ -143,8 +143,22 @@ def pose(
     linear = linear_equalities(table)
     moments = [level for discrepancy in discrepancies for level in discrepancy.unrestricted]
     layouts = start_layouts(table, moments, linear)
+    layouts = _with_own_starts(table, discrepancies, layouts)
     structure = build_structure(table, adjust(layouts) if adjust else layouts, linear)
     return Problem(structure, tuple(discrepancies), side_conditions(table, linear))
+
+
+def _with_own_starts(
+    table: ParameterTable, discrepancies: Sequence[Discrepancy], layouts: list[Layout]
+) -> list[Layout]:
+    """A discrepancy may start the rows that lie outside the RAM, such as thresholds."""
+    starters = [d.starting_values for d in discrepancies if hasattr(d, "starting_values")]
+    if not starters:
+        return layouts
+    values = np.concatenate([start(layout) for start, layout in zip(starters, layouts)])
+    source = tie_sources(table)
+    values = np.bincount(source, values)[source] / np.bincount(source)[source]
+    return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
 
 
 def repose(problem: Problem, layouts: Sequence[Layout]) -> Problem:

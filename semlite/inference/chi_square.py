@@ -12,6 +12,7 @@ from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import LeastSquares, Metric, full, generalized
 from semlite.inference.covariance import Inference, Sensitivity
 from semlite.inference.information import invert, null_space
+from semlite.inference.unobserved import count_uninformed
 from semlite.model.layout import Layout
 from semlite.model.table import Role
 from semlite.runtime import Array
@@ -66,7 +67,8 @@ def count_parameters(solved: Solved) -> int:
 
 def degrees_of_freedom(solved: Solved) -> int:
     copied = sum(row.role is Role.SAMPLE for row in solved.table.rows)
-    return sum(d.count for d in solved.discrepancies) - copied - count_parameters(solved)
+    used = count_parameters(solved) - count_uninformed(solved)
+    return sum(d.count for d in solved.discrepancies) - copied - used
 
 
 def model_test(sensitivity: Sensitivity, inference: Inference) -> ChiSquare:
@@ -75,6 +77,8 @@ def model_test(sensitivity: Sensitivity, inference: Inference) -> ChiSquare:
     values = zip(solved.discrepancies, sensitivity.fisher)
     rounding = 1e-11 if df <= 0 else 0.0
     by_group = tuple(d.group.size * at.value if at.value > rounding else 0.0 for d, at in values)
+    if inference.likelihood and any(math.isnan(d.loglik) for d in solved.discrepancies):
+        by_group = (math.nan,) * len(by_group)  # the saturated model has no maximum
     statistic, scaled = sum(by_group), None
     if inference.test.startswith("yuan"):
         scaled = mean_scaled(statistic, df, sum(likelihood_traces(sensitivity) * [1, -1]))

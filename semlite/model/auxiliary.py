@@ -27,7 +27,7 @@ def with_auxiliary(block: Block, names: Sequence[str]) -> Block:
 
 def without_auxiliary(block: Block) -> Block:
     """The block that the user wrote. Its rows are the first rows of the whole one."""
-    if not (names := getattr(block.variables, "auxiliary", ())):
+    if not (names := block.variables.auxiliary):
         return block
     observed = block.variables.observed[: -len(names)]
     rows = tuple(row for row in block.rows if row.lhs not in names)

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from semlite.model.auxiliary import with_auxiliary
 from semlite.model.composites import with_composites
 from semlite.model.defaults import Defaults, block_rows
 from semlite.model.equalities import with_equalities
-from semlite.model.exploratory import with_exploratory
+from semlite.model.exploratory import with_exploratory, with_identified_sets
 from semlite.model.levels import check_levels, with_levels
 from semlite.model.limits import check_block, check_groups
 from semlite.model.ordinal import with_ordinal
@@ -20,6 +21,7 @@ def build_table(
     defaults: Defaults,
     groups: Sequence[str] = ("",),
     categories: Mapping[str, int] | None = None,
+    auxiliary: Sequence[str] = (),
 ) -> ParameterTable:
     """The table for groups with these labels; `categories` counts those of ordinal variables."""
     check_groups(len(groups))
@@ -34,11 +36,11 @@ def build_table(
             block = Block(variables, tuple(rows), group, level)
             for rule in (with_ordinal, with_exploratory, with_composites):
                 block = rule(block, defaults)
-            levels.append(block)
+            levels.append(with_auxiliary(block, auxiliary))
         blocks += with_levels(levels, defaults)
     table = ParameterTable(tuple(blocks), (), model.constraints, model.definitions)
     _check_position_labels(table)
-    return with_equalities(table, defaults)
+    return with_identified_sets(with_equalities(table, defaults), defaults)
 
 
 def _check_position_labels(table: ParameterTable) -> None:

@@ -34,6 +34,7 @@ class Defaults:
     auto_th: bool = True
     auto_delta: bool = True
     auto_efa: bool = True
+    bounded_residuals: bool = False  # variances of 0 or more, as `efa` has them
     parameterization: str = "delta"
     composites_cov: str = "fixed"
     effect_coding: frozenset[str] = frozenset()

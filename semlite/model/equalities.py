@@ -83,6 +83,8 @@ def _spelled(row: Parameter, name: str) -> str:
 
 def _kind(row: Parameter, variables: Variables) -> str | None:
     """The value of `group_equal` that governs the row."""
+    if row.lhs in variables.auxiliary:
+        return None
     if row.op in _BY_OPERATOR:
         return _BY_OPERATOR[row.op]
     latent = row.lhs in variables.latent

@@ -66,6 +66,7 @@ class Variables:
     outcomes: frozenset[str]  # on the left of "~"
     predictors: frozenset[str]  # on the right of "~"
     categories: Mapping[str, int] = field(default_factory=dict)  # of each ordinal variable
+    auxiliary: tuple[str, ...] = ()  # the last observed ones, there only to inform the missing data
 
     @property
     def dependent(self) -> frozenset[str]:

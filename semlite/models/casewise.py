@@ -8,6 +8,7 @@ import pandas as pd
 from semlite.data.frame import as_frame, read_columns, read_labels
 from semlite.errors import DataError, ModelError, listed, warn
 from semlite.inference.analysis import Analysis
+from semlite.model.auxiliary import without_auxiliary
 from semlite.models.prepare import Call
 from semlite.runtime import Array
 from semlite.stats import scores
@@ -26,6 +27,13 @@ def factor_scores(
     index, groups = _own_rows(analysis) if data is None else _new_rows(call, analysis, data)
     found = np.full((len(index), len(factors)), np.nan)
     for group, (positions, rows) in enumerate(groups):
+        if auxiliary := blocks[group].variables.auxiliary:  # they say nothing of the factors
+            rows = rows[:, : len(blocks[group].variables.observed) - len(auxiliary)]
+            known = ~np.isnan(rows).all(axis=1)
+            positions, rows = (
+                positions[known],
+                np.pad(rows[known], ((0, 0), (0, len(auxiliary))), constant_values=np.nan),
+            )
         if len(rows):
             columns = [factors.index(name) for name in blocks[group].variables.latent]
             found[np.ix_(positions, columns)] = scorer(analysis, group, rows, method)
@@ -69,18 +77,18 @@ def _new_rows(call: Call, analysis: Analysis, data: Any) -> tuple[pd.Index, Rows
     if sample.groups[0].rows is None and not analysis.table.has_means:
         raise DataError("Scoring rows needs the means. Fit with sample_mean=, or with data=.")
     names, predictors = call.observed_variables()
-    extra = list(call.options.get("aux", ()))
     columns = read_columns(
         frame,
-        names + extra,
+        names,
         predictors=predictors,
         products=call.model.products,
         coding=sample.coding,
     )
     warn(columns.diagnostics)
     listwise, groups = call.options.get("missing", "listwise") == "listwise", []
-    for code, group in enumerate(sample.groups):
-        values = columns.values[:, [columns.names.index(name) for name in group.names]]
+    for code, block in enumerate(analysis.table.blocks[:: analysis.table.nlevels]):
+        own = without_auxiliary(block).variables.observed
+        values = columns.values[:, [columns.names.index(name) for name in own]]
         gaps = np.isnan(values)
         positions = np.flatnonzero((codes == code) & ~(gaps.any(1) if listwise else gaps.all(1)))
         groups.append((positions, values[positions]))

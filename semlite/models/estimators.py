@@ -14,6 +14,7 @@ from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
 from semlite.estimators.origins import estimate_centred, refit_centred
+from semlite.estimators.rotate import Rotation
 from semlite.estimators.search import estimate
 from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
@@ -21,7 +22,7 @@ from semlite.inference.covariance import Inference
 from semlite.model.table import ParameterTable
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
-from semlite.stats.missing import fiml_measures
+from semlite.stats.missing import fiml_measures, fiml_moments
 from semlite.stats.ordinal import ordinal_measures, response_moments
 from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
@@ -42,6 +43,10 @@ class Estimator:
     search: Callable[[ParameterTable, Sequence[Discrepancy], int], Solved] = estimate
     # How the fit is repeated on resampled groups, where solving it again would not do (SAM).
     refit: Callable[[Solved, Sequence[Group]], Solved] | None = None
+
+    @property
+    def rotation(self) -> Rotation | None:
+        return next((step for step in self.finish if isinstance(step, Rotation)), None)
 
     def centred(self) -> "Estimator":
         refit = partial(refit_centred, self.discrepancy, self.finish)
@@ -91,7 +96,7 @@ def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Est
     if kind.two_level:
         return Estimator(name, TwoLevel, twolevel_measures, moments=twolevel_moments)
     if missing != "listwise":
-        return Estimator(name, FullInformation, fiml_measures)
+        return Estimator(name, FullInformation, fiml_measures, moments=fiml_moments)
     if name != "ML":
         maker = partial(LeastSquares, weights=WEIGHTS[name], normal=inference.se.endswith(".nt"))
         return Estimator(name, maker, complete_measures)

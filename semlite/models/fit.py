@@ -23,8 +23,10 @@ from semlite.report.text import Summary, summary
 from semlite.solve.threads import one_blas_thread
 from semlite.stats import comparison, modification, parameters, residuals, standardize
 from semlite.stats.diagnostics import INADMISSIBLE
+from semlite.stats.factors import loadings
 from semlite.stats.indices import Measures
 from semlite.stats.matrices import lisrel_matrices
+from semlite.stats.missing import coverage
 from semlite.stats.twolevel import intraclass_correlations
 
 
@@ -91,24 +93,32 @@ class Fit:
         return summarize(
             self._analysis,
             self._estimator.name,
-            self.parameter_estimates(standardized),
+            parameters.parameter_estimates(self._analysis, standardized, 0.95),
             columns,
             self.diagnostics,
             self._measures if flag("fit_measures", fit_measures) else None,
             shares if flag("r_squared", r_squared) and self.converged else None,
+            self._estimator.rotation,
+            loadings_only=not (standardized or r_squared or ci),
+            as_loadings=self._call.function == "efa" and self.converged,
         )
 
     def parameter_estimates(self, standardized: bool = False, level: float = 0.95) -> pd.DataFrame:
         """Every parameter with its standard error, test and interval. A fixed one has se 0."""
         standardized = flag("standardized", standardized)
-        return parameters.parameter_estimates(self._analysis, standardized, level)
+        return self._shown(parameters.parameter_estimates(self._analysis, standardized, level))
 
     def standardized_solution(
         self, type: Literal["std.all", "std.lv", "std.nox"] = "std.all", level: float = 0.95
     ) -> pd.DataFrame:
         """The standardized parameters, with standard errors by the delta method."""
         kind = choice("type", type, ("std.all", "std.lv", "std.nox"))
-        return parameters.standardized_solution(self._analysis, kind, level)
+        return self._shown(parameters.standardized_solution(self._analysis, kind, level))
+
+    def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Without the auxiliary variables' parameters. The others keep their row numbers."""
+        auxiliary = self._analysis.table.blocks[0].variables.auxiliary
+        return rows[~rows["lhs"].isin(auxiliary) | (rows["op"] == ":=")] if auxiliary else rows
 
     @cached_property
     @one_blas_thread()
@@ -142,6 +152,10 @@ class Fit:
     ) -> pd.DataFrame:
         """New data from the fitted model: `nobs` rows for each group, or as many as it had."""
         return simulate_fit(self._call, self._analysis, nobs, seed, skewness, kurtosis)
+
+    def loadings(self, standardized: bool = True) -> pd.DataFrame:
+        """Indicators × factors. Several groups or levels are outer levels of the index."""
+        return loadings(self._analysis, flag("standardized", standardized))
 
     def vcov(self) -> pd.DataFrame:
         """The sampling covariance matrix of the free parameters."""
@@ -206,6 +220,11 @@ class Fit:
         how = choice("method", method, ("regression", "bartlett"))
         return casewise.factor_scores(self._call, self._analysis, self._estimator.scores, data, how)
 
+    def coverage(self) -> Any:
+        """The share of the used rows that have each variable and pair; a dict for groups."""
+        tables = {group.label: coverage(group) for group in self._analysis.sample.groups}
+        return tables if len(tables) > 1 else tables.popitem()[1]
+
     def casewise_loglik(self) -> pd.Series:
         """Each row's part of the log-likelihood; NaN for a row that was not used."""
         return casewise.casewise_loglik(self._analysis)
@@ -221,7 +240,7 @@ class Fit:
         return dict(zip(keys, results))
 
     def __repr__(self) -> str:
-        lines = header_lines(self._analysis, self._estimator.name)
+        lines = header_lines(self._analysis, self._estimator.name, self._estimator.rotation)
         return str(summary(lines + test_lines(self._analysis) * self.converged, self.diagnostics))
 
 

@@ -21,6 +21,7 @@ from semlite.model.misreadings import misreadings
 from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import classify, with_dummies
 from semlite.models.composite_options import composites_cov, for_composites
+from semlite.models.efa_options import rotation_steps
 from semlite.models.estimators import (
     Estimator,
     Kind,
@@ -33,6 +34,7 @@ _AUTO = ("fix_first", "fix_single", "var", "cov_lv_x", "cov_y", "th", "delta", "
 DEFAULTS = {
     "cfa": Defaults(),
     "sem": Defaults(),
+    "efa": Defaults(bounded_residuals=True),
     "growth": Defaults(meanstructure=True, int_ov_free=False, int_lv_free=True),
     "lavaan": Defaults(int_ov_free=False, **{f"auto_{name}": False for name in _AUTO}),  # type: ignore
 }
@@ -72,6 +74,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
     estimator = for_composites(estimator) if has_composites(table) else estimator
+    estimator = replace(estimator, finish=estimator.finish + rotation_steps(table, options))
     estimator = estimator.centred() if needs_centring(table, sample.groups) else estimator
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
 
@@ -92,6 +95,7 @@ def _refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) ->
         ("group_partial", "group_equal" in given, "group_equal="),
         ("bootstrap seed n_jobs", drawn, 'se="bootstrap" or test="bollen.stine"'),
         ("rotation rotation_args", exploratory, "an efa() block in the model"),
+        ("aux", "fixed_x" not in given, "fixed_x=False, as it covaries with the predictors"),
         ("effect_coding", "std_lv" not in given, "std_lv=False, as each sets the factors' scale"),
     ]
     for names, met, what in needs:
@@ -185,6 +189,7 @@ def _from_rows(
         shape(defaults, model, options, len(grouping.labels), kind.ordinal),
         grouping.labels,
         {name: len(levels) for name, levels in columns.categories.items()},
+        [coded for name in _auxiliary(options) for coded in columns.expansions.get(name, (name,))],
     )
     variables = [_needed(table, group, options) for group in range(table.ngroups)]
     sample = sample_of_rows(
@@ -207,7 +212,7 @@ def _read_variables(
     frame: pd.DataFrame, model: Model, options: Mapping[str, Any], design: Design
 ) -> Columns:
     (names, predictors), headers = _observed_variables(model), column_names(frame)
-    _refuse_name_clashes(model, names, headers, design)
+    _refuse_name_clashes(model, names + _auxiliary(options), headers, design)
     modelled = set(names).difference(predictors)
     asked = options.get("ordered", ())
     ordered = set(modelled if asked is True else asked or ())
@@ -223,12 +228,16 @@ def _read_variables(
         raise OptionError(f"aux= names {name}, which is in the model. Leave it out of one.")
     return read_columns(
         frame,
-        names,
+        names + _auxiliary(options),
         ordered=ordered & modelled,
-        predictors=predictors,
+        predictors=predictors + _auxiliary(options),
         products=model.products,
         listwise=options.get("missing", "listwise") == "listwise",
     )
+
+
+def _auxiliary(options: Mapping[str, Any]) -> list[str]:
+    return list(dict.fromkeys(options.get("aux", ())))
 
 
 def _refuse_name_clashes(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from semlite.errors import OptionError, warn
+from semlite.estimators.rotate_start import with_anchors
 from semlite.inference.analysis import Analysis, analyse
 from semlite.model.build import build_table
 from semlite.models.fit import Fit
@@ -63,7 +64,7 @@ def analyse_prepared(prepared: Prepared) -> Analysis:
         for g, group in enumerate(prepared.sample.groups)
     ]
     max_iterations = prepared.call.options.get("max_iterations", 500)
-    solved = estimator.search(table, discrepancies, max_iterations)
+    solved = estimator.search(with_anchors(table, discrepancies), discrepancies, max_iterations)
     for step in estimator.finish:
         solved = step(solved)
     return analyse(prepared.sample, solved, prepared.inference)

@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from semlite.errors import Diagnostic
+from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.model.table import Block, Parameter, Role
 from semlite.report import text
+from semlite.report.loadings import loading_lines
 from semlite.report.summary_fit import fit_measure_lines, header_lines, inference_lines, test_lines
 
 SECTIONS = (
@@ -33,15 +35,22 @@ def summarize(
     diagnostics: Sequence[Diagnostic],
     measures: Mapping[str, float] | None = None,
     r_squared: Sequence[Mapping[str, float]] | None = None,
+    rotation: Rotation | None = None,
+    as_loadings: bool = False,
+    loadings_only: bool = False,
 ) -> text.Summary:
-    lines = header_lines(analysis, estimator)
+    lines = header_lines(analysis, estimator, rotation)
     if analysis.converged:
         lines += test_lines(analysis)
         lines += fit_measure_lines(analysis, measures) if measures is not None else []
         lines += inference_lines(analysis)
     else:
         lines += ["", "The values below are where the search stopped. They are not estimates."]
-    lines += estimate_sections(analysis, estimates, columns, r_squared)
+    if as_loadings:
+        for block, tables in zip(analysis.table.blocks, loading_lines(analysis)):
+            lines += [*_block_heading(analysis, block), *tables]
+    if not (as_loadings and loadings_only):
+        lines += estimate_sections(analysis, estimates, columns, r_squared)
     return text.summary(lines, diagnostics)
 
 
@@ -94,8 +103,8 @@ def _sections(block: Block, records: Sequence[Mapping[str, float]]) -> dict[str,
         title = "Variances" if row.op == "~~" and row.lhs == row.rhs else _BY_OPERATOR[row.op]
         if title in SECTIONS[:4]:
             if headed.get(title) != row.lhs:
-                headed[title] = row.lhs
-                sections[title].append((f" {marked(row.lhs, row)} {row.op}", None))
+                headed[title], efa = row.lhs, f" {row.efa}" * bool(row.efa and row.op == "=~")
+                sections[title].append((f" {marked(row.lhs, row)} {row.op}{efa}", None))
             name = marked(row.rhs, row)
         else:
             name = f" {row.name}" if row.op == "|" else marked(row.lhs, row)
@@ -107,7 +116,7 @@ def _is_shown(row: Parameter, record: Mapping[str, float], block: Block) -> bool
     """As in lavaan, what only says "nothing here" is left out, and so are fixed predictors."""
     if row.role is Role.SAMPLE and row.lhs in block.variables.exogenous:
         return False
-    if row.op == "=~" and row.lhs == row.rhs:
+    if (row.op == "=~" and row.lhs == row.rhs) or row.lhs in block.variables.auxiliary:
         return False
     idle = {"~1": 0.0, "~*~": 1.0}.get(row.op)
     return row.free or row.user or record["est"] != idle

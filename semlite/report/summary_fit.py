@@ -5,8 +5,10 @@ from importlib import import_module
 
 import numpy as np
 
+from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import pvalue
+from semlite.report.loadings import rotation_lines
 from semlite.report.text import heading, line
 
 CORRECTIONS = {
@@ -18,7 +20,7 @@ CORRECTIONS = {
 _INTERVAL = "90 Percent confidence interval - "
 
 
-def header_lines(analysis: Analysis, estimator: str) -> list[str]:
+def header_lines(analysis: Analysis, estimator: str, rotation: Rotation | None) -> list[str]:
     steps, table = analysis.solved.outcome.iterations, analysis.table
     ending = "ended normally" if analysis.converged else "did NOT end normally"
     version = import_module("semlite").__version__
@@ -35,6 +37,7 @@ def header_lines(analysis: Analysis, estimator: str) -> list[str]:
         line("Optimization method", "NEWTON"),
         line("Number of model parameters", free),
         *(line(f"Number of {what}", count) for what, count in counts.items() if count),
+        *(rotation_lines(analysis, rotation) if rotation else ()),
         "",
         *_sample_lines(analysis),
     ]
@@ -61,6 +64,8 @@ def _sample_lines(analysis: Analysis) -> Iterator[str]:
     if any(gap.any() for gap in gaps):
         patterns = [(len(np.unique(np.packbits(gap, axis=1), axis=0)),) for gap in gaps]
         yield from counted("missing patterns", patterns)
+    if auxiliary := analysis.table.blocks[0].variables.auxiliary:
+        yield line("Number of auxiliary variables", len(auxiliary))
     if design.sampling_weights is not None:
         yield line("Sampling weights variable", design.sampling_weights)
 

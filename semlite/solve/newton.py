@@ -36,6 +36,7 @@ class Status(Enum):
     STALLED = "found no step that improves it"
     OUT_OF_STEPS = "reached the limit on iterations"
     INFEASIBLE = "could not meet its constraints"
+    NOT_ROTATED = "found no single best rotation, as happens with too many factors"
 
 
 @dataclass(frozen=True)

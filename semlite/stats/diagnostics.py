@@ -73,7 +73,7 @@ def _few_rows(analysis: Analysis) -> Iterator[Diagnostic]:
 
 def _undefined_test(analysis: Analysis) -> Iterator[Diagnostic]:
     test = analysis.test
-    if test.df > 0 and test.scaled and math.isnan(test.scaled.statistic):
+    if test.df > 0 and test.statistic >= 0 and test.scaled and math.isnan(test.scaled.statistic):
         message = (
             f'The "{analysis.inference.test}" test is undefined, as its scaling factor is not '
             "positive. That happens with few rows or clusters, or a badly fitting model. Try "

@@ -110,10 +110,10 @@ def averaged(analysis: Analysis, by_group: Sequence[Measures]) -> Measures:
 
 
 def residual_measures(analysis: Analysis) -> Measures:
-    return averaged(analysis, [_residual_sizes(*each) for each in compared_moments(analysis)])
+    return averaged(analysis, [residual_sizes(*each) for each in compared_moments(analysis)])
 
 
-def _residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures:
+def residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures:
     """Root mean squares of the residuals, on lavaan's four scales, with and without the means."""
     p, scale = layout.nobserved, layout.units.scale[: layout.nobserved]
     sd, model_sd = np.sqrt(sample.cov.diagonal()), np.sqrt(model.cov.diagonal())
@@ -121,7 +121,7 @@ def _residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures
     gap, mean_gap = sample.cov - model.cov, sample.mean - model.mean
     bentler, bollen = gap / (sd[:, None] * sd), correlations(sample.cov) - correlations(model.cov)
     mplus_means = (origin + sample.mean) / sd - (origin + model.mean) / model_sd
-    cells = p * (p + 1) // 2
+    cells = np.count_nonzero(np.tril(~np.isnan(gap)))  # a pair never observed has no residual
     kinds = {
         "rmr": (gap * (scale[:, None] * scale), mean_gap * scale, cells),
         "srmr_bentler": (bentler, mean_gap / sd, cells),
@@ -130,7 +130,7 @@ def _residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures
     }
     found = {}
     for name, (cov, mean, count) in kinds.items():
-        squares = float(np.vdot(cov, cov) + cov.diagonal() @ cov.diagonal()) / 2
+        squares = float(np.nansum(cov**2) + cov.diagonal() @ cov.diagonal()) / 2
         found[name] = found[f"{name}_nomean"] = math.sqrt(ratio(squares, count))
         if layout.has_means:
             found[name] = math.sqrt((squares + mean @ mean) / (count + p))

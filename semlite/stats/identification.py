@@ -6,6 +6,7 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.inference.analysis import Analysis
+from semlite.inference.unobserved import count_uninformed
 from semlite.model.layout import Layout, variable_positions
 from semlite.model.table import Parameter
 from semlite.stats.admissibility import loops
@@ -35,8 +36,8 @@ def identification(analysis: Analysis) -> Iterator[Diagnostic]:
         remedies.append(f"There are more parameters than sample statistics (df = {df}).")
     if len(remedies) == (df < 0):
         remedies.append(f"Fix or equate at least {lacking} of these parameters.")
-    if df >= 0 and df + lacking > 0:
-        remedies.append(f"Until then the test has {df + lacking} degrees of freedom, not {df}.")
+    if (right := df + lacking - count_uninformed(solved)) > df >= 0:
+        remedies.append(f"Until then the test has {right} degrees of freedom, not {df}.")
     message = (
         f"The model is not identified: other values of {named} fit equally well, so these "
         f"estimates are arbitrary and have no standard errors. {' '.join(dict.fromkeys(remedies))}"

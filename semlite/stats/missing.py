@@ -25,10 +25,11 @@ from semlite.stats import indices
 from semlite.stats.baseline import independence_block
 from semlite.stats.fit_measures import (
     averaged,
+    compared_moments,
     count_variables,
     likelihood_measures,
     lisrel_measures,
-    residual_measures,
+    residual_sizes,
     robust_measures,
     test_based_measures,
 )
@@ -63,7 +64,7 @@ def _known(data: FullInformation) -> Array:
 def fiml_measures(analysis: Analysis) -> Measures:
     test, n, baseline = analysis.test, analysis.sample.nobs, _solve_baseline(analysis)
     found = test_based_measures(analysis, _test(baseline, analysis)) | likelihood_measures(analysis)
-    found |= residual_measures(analysis) | lisrel_measures(analysis, _lisrel_gfi(analysis))
+    found |= _residual_measures(analysis) | lisrel_measures(analysis, _lisrel_gfi(analysis))
     found |= indices.gfi_indices(Misfit(test.statistic, test.df), n, count_variables(analysis))
     found["ecvi"] = (test.statistic + 2 * analysis.npar) / n
     model, null = complete_data_misfits([analysis.solved, baseline], test.scaled is not None)
@@ -73,6 +74,14 @@ def fiml_measures(analysis: Analysis) -> Measures:
 
 def _discrepancies(analysis: Analysis) -> tuple[FullInformation, ...]:
     return cast(tuple[FullInformation, ...], analysis.solved.discrepancies)
+
+
+def _residual_measures(analysis: Analysis) -> Measures:
+    found = []
+    for (layout, sample, model), data in zip(compared_moments(analysis), _discrepancies(analysis)):
+        observed = sample._replace(cov=np.where(data.together[:-1, :-1], sample.cov, np.nan))
+        found.append(residual_sizes(layout, observed, model))
+    return averaged(analysis, found)
 
 
 def _without_saturated(analysis: Analysis, found: Measures) -> Measures:
@@ -89,9 +98,9 @@ def _solve_baseline(analysis: Analysis) -> Solved:
     discrepancies, blocks = _discrepancies(analysis), []
     for block in analysis.table.blocks:
         independent = independence_block(without_auxiliary(block))
-        if names := getattr(
-            block.variables, "auxiliary", ()
-        ):  # as in semTools, predictors too are then independent
+        if (
+            names := block.variables.auxiliary
+        ):  # then, as in lavaan, the predictors too are independent
             rows = tuple(row for row in independent.rows if row.rhs in ("", row.lhs))
             independent = replace(independent, rows=rows)
         blocks.append(with_auxiliary(independent, names))

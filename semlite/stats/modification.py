@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 
 from semlite.errors import ModelError
 from semlite.estimators.fitting import Problem
+from semlite.estimators.rotate_rows import reported_cells
 from semlite.inference.analysis import Analysis
 from semlite.inference.information import invert
 from semlite.model.composites import has_composites
@@ -95,7 +96,9 @@ def _absent_rows(block: Block) -> Iterator[Parameter]:
 def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Parameter]) -> Array:
     """mi, epc, sepc_lv and sepc_all for these fixed rows of one block, then for rows added to it."""
     solved = analysis.solved
-    old, block = solved.layouts[at], solved.table.blocks[at]
+    block = solved.table.blocks[at]
+    before, chain = reported_cells(solved, block.group)
+    old = before[block.level]
     block = replace(block, rows=(*block.rows, *added))
     candidates = np.append(freed, len(old.values) + np.arange(len(added))).astype(int)
     intercepts = [k for k, row in enumerate(block.rows) if row.op == "~1"]
@@ -106,7 +109,6 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     values = np.append(old.values, np.zeros(len(added)))
     layout = Layout(block, cells_of(block), old.units, values, varying)
 
-    before = solved.levels(block.group)
     levels = (*before[: block.level], layout, *before[block.level + 1 :])
     discrepancy = solved.discrepancies[block.group]
     _, gradient, hessian = discrepancy.fisher(levels, np.concatenate([each.x for each in levels]))
@@ -126,7 +128,6 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     half_share = discrepancy.group.size / solved.problem.size / 2
     pushed = half_share * (a[:, None] * hessian[own] + b[:, None] * hessian[other])
     each = np.arange(len(candidates))
-    chain = solved.problem.structure.chains[block.group]
     released = starts[block.level] + np.searchsorted(varying, copied).astype(int)
     inverses = (  # the likelihood factors into the predictors' part and the rest
         analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)],

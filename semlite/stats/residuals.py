@@ -113,7 +113,8 @@ def _residual_parts(
     analysis: Analysis, group: int, data: MaximumLikelihood, robust: bool
 ) -> tuple[Array, Array, Array, Array]:
     """diag Γ, Δ, ΓWΔ and Δ'WΓWΔ, with Γ from the sample and W from the model."""
-    layout, chain = analysis.solved.layouts[group], analysis.solved.problem.structure.chains[group]
+    solved = analysis.solved
+    layout, chain = solved.fitted_layouts[group], solved.problem.structure.chains[group]
     identity = np.eye(layout.nobserved)
 
     def slopes(transform: Array) -> Array:
