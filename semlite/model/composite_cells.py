@@ -15,7 +15,7 @@ from scipy.linalg import lu_factor, lu_solve
 
 from semlite.model.layout import Layout, cells_of
 from semlite.model.ram import Cells, Implied, Ram, bend, jacobian
-from semlite.model.table import Role
+from semlite.model.table import Block, Role
 from semlite.runtime import Array
 
 
@@ -196,6 +196,14 @@ class ComposedLayout(Layout):
         values, rows = self.values.copy(), self.composition.derived
         values[rows] += ((self.to_cells(values) - super().to_cells(values)) / self.factors)[rows]
         return replace(self, values=values)
+
+    def as_factors(self) -> tuple[Block, Array]:
+        """The factor model with the same moments, and its rows' values."""
+        rows = tuple(row._replace(op="=~") if row.op == "<~" else row for row in self.block.rows)
+        cells = self.to_cells(self.values)
+        values = cells / self.factors
+        values += (cells - super().to_cells(values)) / self.factors  # the intercepts' origins
+        return replace(self.block, rows=rows), values
 
     def filled_slopes(self, slopes: Array) -> Array:
         """With those of the derived rows."""

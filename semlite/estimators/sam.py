@@ -1,0 +1,145 @@
+"""Local structural-after-measurement: fit each measurement block, then the factors' moments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from semlite.data.moments import Moments
+from semlite.data.sample import Group
+from semlite.errors import DataError, listed
+from semlite.estimators.base import Discrepancy, Maker
+from semlite.estimators.fitting import Problem, Solved
+from semlite.estimators.ml import MaximumLikelihood
+from semlite.estimators.sam_mapping import FactorMap
+from semlite.estimators.search import estimate
+from semlite.model.constraints import linear_equalities, side_conditions
+from semlite.model.equalities import with_rows
+from semlite.model.layout import Layout, Units, cells_of, variable_positions
+from semlite.model.sam_steps import Step, Steps
+from semlite.model.structure import build_structure
+from semlite.model.table import Block, ParameterTable
+from semlite.runtime import Array
+
+
+@dataclass(frozen=True, eq=False)
+class TwoStep(Solved):
+    """The whole model, with z = 0 at the two steps' estimates. That is no minimum of its F."""
+
+    steps: Steps
+    measurement: tuple[Solved, ...]
+    maps: tuple[FactorMap, ...]  # by group
+    structural: Solved
+
+
+def estimate_in_steps(
+    steps: Steps, maker: Maker, groups: Sequence[Group], max_iterations: int = 500
+) -> TwoStep:
+    table = steps.table
+    whole = tuple(maker(group, (block,)) for group, block in zip(groups, table.blocks))
+    measurement = tuple(_measure(step, maker, groups, max_iterations) for step in steps.measurement)
+    values = np.zeros(len(table.rows))
+    for step, solved in zip(steps.measurement, measurement):
+        values[step.source] = solved.values[step.own]
+    maps = tuple(_factor_map(steps, measurement, values, g, d) for g, d in enumerate(whole))
+    factors = [
+        MaximumLikelihood(_factor_group(steps, g, groups[g], maps[g]), (block,))
+        for g, block in enumerate(steps.structural.table.blocks)
+    ]
+    structural = estimate(steps.structural.table, factors, max_iterations)
+    values[steps.structural.source] = structural.values[steps.structural.own]
+    reported = _with_pinned_values(steps, [mapping.layout for mapping in maps], values)
+    layouts = [mapping.layout.at(values[span]) for mapping, span in zip(maps, table.spans)]
+    linear = linear_equalities(table)
+    structure = build_structure(table, layouts, linear)
+    problem = Problem(structure, whole, side_conditions(table, linear))
+    outcome = replace(structural.outcome, x=np.zeros(structure.size))
+    parts = steps, measurement, maps, structural
+    return TwoStep(problem, outcome, _binding(problem), reported, values, structure.slopes, *parts)
+
+
+def refit_in_steps(maker: Maker, solved: Solved, groups: Sequence[Group]) -> Solved:
+    assert isinstance(solved, TwoStep)
+    return estimate_in_steps(solved.steps, maker, groups, 150)
+
+
+def _columns_of(group: Group, names: tuple[str, ...]) -> Group:
+    """The group with these variables alone, less any rows that have none of them."""
+    own = [group.names.index(name) for name in names]
+    if group.rows is None:
+        mean, cov = group.moments
+        return replace(group, names=names, given=Moments(mean[own], cov[np.ix_(own, own)]))
+    rows = group.rows[:, own]
+    kept = np.flatnonzero(~np.isnan(rows).all(axis=1))
+    return replace(group, names=names, nobs=len(kept), rows=rows[kept], positions=kept)
+
+
+def _measure(step: Step, maker: Maker, groups: Sequence[Group], max_iterations: int) -> Solved:
+    """As in lavaan, residual variances stop at 0: a negative one would add error to the factor."""
+    table = step.table
+    discrepancies = [
+        maker(_columns_of(group, block.variables.observed), (block,))
+        for group, block in zip(groups, table.blocks)
+    ]
+    solved = estimate(table, discrepancies, max_iterations)
+    residual = np.zeros(len(table.rows), bool)
+    residual[step.own] = True
+    residual &= [
+        r.op == "~~" and r.lhs == r.rhs and r.free and r.lower == -np.inf for r in table.rows
+    ]
+    if not solved.outcome.converged or (solved.values[residual] < 0).any():
+        rows = [row._replace(lower=0.0) if own else row for row, own in zip(table.rows, residual)]
+        solved = estimate(with_rows(table, rows), discrepancies, max_iterations)
+    if not solved.outcome.converged:
+        name = listed(step.factors)
+        raise DataError(
+            f"The measurement block of {name} did not converge, so there is no structural step. "
+            "Fit it with cfa() to see why, or give it other factors' support in mm_list=."
+        )
+    return solved
+
+
+def _factor_map(
+    steps: Steps, measurement: Sequence[Solved], values: Array, group: int, data: Discrepancy
+) -> FactorMap:
+    block, span, moments = steps.table.blocks[group], steps.table.spans[group], data.unrestricted[0]
+    units = _units(block, moments, [solved.layouts[group] for solved in measurement])
+    source = np.concatenate([step.source for step in steps.measurement])
+    varying = np.sort(source[(source >= span.start) & (source < span.stop)]) - span.start
+    layout = Layout(block, cells_of(block), units, values[span].copy(), varying)
+    names = steps.structural.table.blocks[group].variables.observed
+    return FactorMap(layout, names, moments, data.group.nobs)
+
+
+def _units(block: Block, moments: Moments, parts: Sequence[Layout]) -> Units:
+    at, p = variable_positions(block), len(moments.mean)
+    centre, scale = np.zeros(len(at)), np.ones(len(at))
+    centre[:p], scale[:p] = moments.mean * parts[0].has_means, np.sqrt(moments.cov.diagonal())
+    for part in parts:
+        own = [at[name] for name in part.block.variables.latent]
+        centre[own], scale[own] = (array[part.nobserved + 1 :] for array in part.units)
+    return Units(centre, scale)
+
+
+def _factor_group(steps: Steps, number: int, group: Group, mapping: FactorMap) -> Group:
+    (mean, cov), span = mapping.of_factors, steps.table.spans[number]
+    for i, value in steps.pinned.items():
+        if span.start <= i < span.stop and (row := steps.table.rows[i]).op == "~1":
+            mean[mapping.names.index(row.lhs)] = value
+    return Group(group.label, mapping.names, group.nobs, group.total, given=Moments(mean, cov))
+
+
+def _with_pinned_values(steps: Steps, layouts: Sequence[Layout], values: Array) -> ParameterTable:
+    """Where a pinned row came out at the pinned value, fix it again. Updates `values`."""
+    rows, factors = list(steps.table.rows), np.concatenate([at.factors for at in layouts])
+    for i, value in steps.pinned.items():
+        if abs(values[i] - value) * factors[i] < 1e-6:
+            rows[i], values[i] = rows[i].fixed_at(value), value
+    return with_rows(steps.table, rows)
+
+
+def _binding(problem: Problem) -> Array:
+    if (restrictions := problem.restrictions) is None:
+        return np.zeros(0, dtype=bool)
+    values, gradients = restrictions.at(np.zeros(len(restrictions.indices)))
+    return np.abs(values) <= 1e-6 * np.linalg.norm(gradients, axis=1)

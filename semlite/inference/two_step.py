@@ -1,0 +1,68 @@
+"""Standard errors of a fit in two steps (Gong and Samaniego 1981; Rosseel and Loh 2024).
+
+With the whole model's information I, and the covariance V₁ of the first step's estimates, those
+of the second have the covariance I₂₂⁻¹/n + I₂₂⁻¹I₂₁·V₁·I₁₂I₂₂⁻¹.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from semlite.estimators.sam import TwoStep
+from semlite.inference.analysis import Analysis
+from semlite.inference.covariance import Covariance
+from semlite.inference.information import Inverse, invert
+from semlite.model.ram import jacobian
+from semlite.runtime import Array
+from semlite.solve.linear import dense
+
+
+def two_step_covariance(solved: TwoStep, blocks: Sequence[Analysis], observed: bool) -> Covariance:
+    problem, z = solved.problem, solved.outcome.x
+    first, spread = _first_step(solved, blocks)
+    second, held = ~first, np.vstack([solved.held, _pinned_gradients(solved)])
+    held = held[~held[:, first].any(axis=1)][:, second]
+    information = dense(problem.information(z)) / 2
+    scales = np.sqrt(np.where(information.diagonal() > 0, information.diagonal(), 1.0))
+    inverse = invert(information[np.ix_(second, second)], held)
+    if observed:
+        information = dense(problem.point(problem.kernels(), z).hessian) / 2
+        held = np.vstack([held, inverse.flat.T * inverse.scales**2])
+        bread = invert(information[np.ix_(second, second)], held)
+        inverse = Inverse(bread.matrix, np.hstack([inverse.flat, bread.flat]), inverse.scales)
+    response = np.eye(len(z))[:, first]  # of all estimates to an error in the first step
+    response[second] = -inverse.matrix @ information[np.ix_(second, first)]
+    matrix = response @ spread @ response.T
+    matrix[np.ix_(second, second)] += inverse.matrix / problem.size
+    flat = np.zeros((len(z), inverse.flat.shape[1]))
+    flat[second] = inverse.flat
+    return Covariance(matrix, Inverse(matrix * problem.size, flat, scales), problem.size)
+
+
+def _first_step(solved: TwoStep, blocks: Sequence[Analysis]) -> tuple[Array, Array]:
+    """The coordinates that the blocks estimate, and their covariance, which is 0 between blocks."""
+    size, factors = len(solved.outcome.x), np.concatenate([at.factors for at in solved.layouts])
+    first, spread = np.zeros(size, bool), np.zeros((size, size))
+    for step, block in zip(solved.steps.measurement, blocks):
+        slopes = factors[step.source, None] * solved.slopes_of(step.source)
+        own = np.flatnonzero(slopes.any(axis=0))
+        moves = factors[step.source, None] * block.solved.slopes_of(step.own)
+        change = np.linalg.lstsq(slopes[:, own], moves, rcond=1e-15)[0]
+        first[own], spread[np.ix_(own, own)] = True, change @ block.covariance.matrix @ change.T
+    return first, spread[np.ix_(first, first)]
+
+
+def _pinned_gradients(solved: TwoStep) -> Array:
+    """Of the factors' pinned means and variances, which have no sampling error."""
+    structure, found = solved.problem.structure, []
+    for layout, chain, span in zip(structure.layouts, structure.chains, solved.table.spans):
+        rows = [i - span.start for i in solved.steps.pinned if span.start <= i < span.stop]
+        (effects, moments), p = layout.implied, layout.nobserved
+        z = np.hstack([effects, moments])
+        centred = z - effects[:, p, None] * z[p]
+        centred[p] = z[p]
+        slopes = jacobian(layout.ram, centred, layout.cells.row[rows], layout.cells.col[rows])
+        structural = np.isin(layout.varying + span.start, solved.steps.structural.source)
+        found.append(np.zeros((len(rows), structure.size)))
+        found[-1][:, chain.columns] = chain.pull(slopes * structural)
+    return np.vstack(found)

@@ -1,0 +1,189 @@
+"""The test of SAM's structural step, scaled for the sampling error of the factors' moments.
+
+Those moments are estimated through the measurement model, so they vary more than the moments of
+observed variables would. Each row's influence on them, directly and through the first step's
+estimates, gives their covariance Γ, and with it the correction of Satorra and Bentler (1994).
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from semlite.data.sample import Group, Sample
+from semlite.estimators.base import gamma_root
+from semlite.estimators.complete import fixed_predictors
+from semlite.estimators.fiml import FullInformation
+from semlite.estimators.fiml_likelihood import triangle
+from semlite.estimators.ml import MaximumLikelihood
+from semlite.estimators.sam import TwoStep
+from semlite.inference.analysis import Analysis, analyse
+from semlite.inference.chi_square import mean_scaled
+from semlite.inference.covariance import Inference, Sensitivity
+from semlite.model.layout import Layout
+from semlite.runtime import Array
+
+
+@dataclass(frozen=True, eq=False)
+class EstimatedMoments(MaximumLikelihood):
+    """Moments that come with a root of their Γ, in the user's units, instead of rows."""
+
+    root: Array  # some × (k + 1) × k: covariances, then means
+
+    @property
+    def loglik(self) -> float:  # type: ignore[override]
+        return math.nan
+
+    def influence_root(self, layout: Layout, transform: Array) -> Array:
+        k = layout.nobserved
+        left = np.eye(k + 1)
+        left[:k, :k] = transform / layout.units.scale[:k]
+        return (left @ self.root @ left[:k, :k].T)[:, *self.pairs]
+
+
+def structural_analysis(solved: TwoStep, blocks: Sequence[Analysis]) -> Analysis:
+    structural = solved.structural
+    roots = _roots(solved, blocks)
+    discrepancies = tuple(
+        EstimatedMoments(d.group, (block,), root)
+        for d, block, root in zip(structural.discrepancies, structural.table.blocks, roots)
+    )
+    structural = replace(
+        structural, problem=replace(structural.problem, discrepancies=discrepancies)
+    )
+    sample = Sample(tuple(d.group for d in discrepancies))
+    analysis = analyse(sample, structural, Inference())
+    if not analysis.converged:
+        return analysis
+    test = analysis.test
+    test = replace(test, scaled=mean_scaled(test.statistic, test.df, _trace(analysis.sensitivity)))
+    return replace(analysis, test=test, inference=Inference(test="satorra.bentler"))
+
+
+def _trace(sensitivity: Sensitivity) -> float:
+    """tr(UΓ), where groups that share a measurement model have correlated moments."""
+    structure = sensitivity.solved.problem.structure
+    projected = np.zeros((len(sensitivity.projected[0]), structure.size))
+    for chain, share, own in zip(structure.chains, sensitivity.shares, sensitivity.projected):
+        projected[:, chain.columns] += math.sqrt(share) * own
+    whole = sum(float(np.vdot(root, root)) for _, root in sensitivity.whitened)
+    return whole - float(np.vdot(projected @ sensitivity.expected.matrix, projected))
+
+
+def _roots(solved: TwoStep, blocks: Sequence[Analysis]) -> list[Array]:
+    """Each group's columns of one root, which holds the covariances between groups too."""
+    pairs = [tuple(i[:-1] for i in np.tril_indices(len(at.positions))) for at in solved.maps]
+    starts = np.cumsum([0, *(len(rows) for rows, _ in pairs)])
+    responses = _responses(solved, blocks, pairs)
+    stacked = []
+    for g, data in enumerate(solved.discrepancies):
+        group, own = data.group, slice(starts[g], starts[g + 1])
+        influence = partial(_influence, solved, responses, pairs[g], own, g)
+        if group.rows is None:
+            root = _normal_root(influence, group)
+        else:
+            each = influence(group.rows)
+            if len(x := fixed_predictors(solved.table.blocks[g])) and not _has_gaps(data):
+                each -= influence(_predicted(group, x))
+            each -= each.mean(axis=0)
+            root = gamma_root(group, each.__getitem__, starts[-1])
+        stacked.append(root * math.sqrt(group.nobs))
+    roots = []
+    for mapping, (i, j), part in zip(
+        solved.maps, pairs, np.hsplit(np.vstack(stacked), starts[1:-1])
+    ):
+        second = np.zeros((len(part), *(len(mapping.positions),) * 2))
+        second[:, i, j] = second[:, j, i] = part * math.sqrt(mapping.nobs)
+        centring = np.eye(len(mapping.positions))
+        centring[:-1, -1] = -mapping.of_scores.mean
+        centring *= mapping.layout.units.scale[mapping.positions, None]
+        roots.append((centring @ second @ centring.T)[:, :, :-1])
+    return roots
+
+
+def _has_gaps(data: object) -> bool:
+    return isinstance(data, FullInformation)
+
+
+def _responses(
+    solved: TwoStep, blocks: Sequence[Analysis], pairs: Sequence[tuple[Array, ...]]
+) -> list[Array]:
+    """For each block, how all groups' second moments answer to one unit of its scores in z."""
+    slopes = [mapping.slopes(*own) for mapping, own in zip(solved.maps, pairs)]
+    found = []
+    for step, block in zip(solved.steps.measurement, blocks):
+        moves = np.zeros((len(solved.values), len(block.solved.outcome.x)))
+        moves[step.source] = block.solved.slopes_of(step.own)
+        by_group = [
+            own @ at.layout.to_cell_slopes(moves[span])[at.layout.varying]
+            for own, at, span in zip(slopes, solved.maps, solved.table.spans)
+        ]
+        inverse = Sensitivity(block.solved, "observed").bread.matrix / block.solved.problem.size
+        found.append(inverse @ np.vstack(by_group).T)
+    return found
+
+
+def _influence(
+    solved: TwoStep,
+    responses: Sequence[Array],
+    pairs: tuple[Array, ...],
+    own: slice,
+    number: int,
+    rows: Array,
+) -> Array:
+    """How these rows of one group would move all groups' second moments, but for a constant."""
+    data, mapping = solved.discrepancies[number], solved.maps[number]
+    found = np.zeros((len(rows), responses[0].shape[1]))
+    for block, response in zip(solved.measurement, responses):
+        structure, fitted = block.problem.structure, block.discrepancies[number]
+        chain, group = structure.chains[number], fitted.group
+        if not _has_gaps(data):
+            columns = [data.group.names.index(name) for name in group.names]
+            group = replace(group, rows=rows[:, columns], given=group.moments, positions=None)
+            fitted = MaximumLikelihood(group, block.table.blocks[number : number + 1])
+        scores = fitted.scores(structure.levels(number), chain.cells(block.outcome.x))
+        kept = slice(None) if group.positions is None else group.positions
+        found[kept] += scores @ chain.pull(np.eye(len(chain.origin))) @ response[chain.columns]
+    layout, (i, j) = mapping.layout, pairs
+    if isinstance(data, FullInformation):
+        direct = _through_saturated(data, mapping.matrix, i, j)
+    else:
+        p, (mean, _) = layout.nobserved, layout.standardize(mapping.moments)
+        standard = (rows - mapping.moments.mean) / layout.units.scale[:p] + mean
+        scores = standard @ mapping.matrix[:, :p].T + mapping.matrix[:, p]
+        direct = scores[:, i] * scores[:, j]
+    found[:, own] += direct / data.group.nobs
+    return found
+
+
+def _through_saturated(data: FullInformation, matrix: Array, i: Array, j: Array) -> Array:
+    """An incomplete row acts through the saturated model's precision matrix K: dS = −S·dK·S."""
+    (centre, scale), (mean, cov), moments = data.units, data.unrestricted[0], data.saturated.moments
+    change = np.diag(np.append(scale / np.sqrt(cov.diagonal()), 1.0))
+    change[:-1, -1] = (centre - mean) / np.sqrt(cov.diagonal())
+    both, (row, col, copies, _) = matrix @ change @ moments, triangle(len(moments))
+    slopes = (both[i][:, row] * both[j][:, col] + both[i][:, col] * both[j][:, row]) * copies / 4
+    response = data.saturated_information().inverse @ slopes.T
+    found = np.empty((data.group.nobs, len(i)))
+    for positions, gradients in data.gradients(moments):
+        found[positions] = gradients @ response
+    return found
+
+
+def _predicted(group: Group, x: Array) -> Array:
+    """What the fixed predictors explain of each row, which is no sampling error."""
+    mean, cov = group.moments
+    sd = np.sqrt(cov.diagonal()[x])
+    slopes = np.linalg.solve(cov[np.ix_(x, x)] / (sd[:, None] * sd), cov[x] / sd[:, None])
+    return mean + (group.values[:, x] - mean[x]) / sd @ slopes
+
+
+def _normal_root(influence: Callable[[Array], Array], group: Group) -> Array:
+    """For normal rows. The influence is quadratic, so a few points give its coefficients."""
+    mean, axes = group.moments.mean, np.linalg.cholesky(group.moments.cov).T
+    i, j = np.triu_indices(len(mean), 1)
+    centre, up, down = (influence(mean + step) for step in (0 * axes[:1], axes, -axes))
+    products = influence(mean + axes[i] + axes[j]) - up[i] - up[j] + centre
+    return np.vstack([products, (up + down - 2 * centre) / math.sqrt(2), (up - down) / 2])

@@ -1,0 +1,152 @@
+"""`sam`: the measurement model first, and the structural model after it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from semlite.data.sample import Sample
+from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
+from semlite.estimators.sam import TwoStep, estimate_in_steps, refit_in_steps
+from semlite.inference.analysis import Analysis, analyse
+from semlite.inference.covariance import Sensitivity, no_covariance
+from semlite.inference.two_step import two_step_covariance
+from semlite.inference.two_step_scaling import structural_analysis
+from semlite.model.sam_steps import Step, split
+from semlite.models.fit import Fit
+from semlite.models.options import checked, choice
+from semlite.models.prepare import Prepared, prepare
+from semlite.models.sam_fit import STRUCTURAL, SamFit
+from semlite.models.sem_bootstrap import with_resampling
+from semlite.solve.threads import one_blas_thread
+from semlite.stats.diagnostics import diagnose
+from semlite.syntax import parse
+
+_ALLOWED = {
+    "estimator": ("ML", "MLR"),
+    "information": ("expected", "observed"),
+    "likelihood": ("normal",),
+    "missing": ("listwise", "ml", "ml.x"),
+    **dict.fromkeys(("test", "ordered", "aux", "cluster", "sampling_weights"), ()),
+}
+
+
+@one_blas_thread()
+def sam(
+    model: str,
+    data: Any = None,
+    *,
+    mm_list: Sequence[str | Sequence[str]] | Mapping[str, str | Sequence[str]] | None = None,
+    sam_method: str = "local",
+    se: str | None = "twostep",
+    **options: Any,
+) -> SamFit:
+    """Fit by local structural-after-measurement (Rosseel and Loh 2024).
+
+    Each factor is measured in a block of its own, unless the model links it to others or `mm_list`
+    lists it with them. The paths are then fitted to the factors' estimated moments, so a mistake in
+    one part of the model does not spread to the rest. `se` is "twostep", "bootstrap" or "none";
+    the other options are those of `sem`, for continuous data.
+    """
+    choice("sam_method", sam_method, ("local",))
+    se = (
+        "twostep" if se in (None, "default") else choice("se", se, ("twostep", "bootstrap", "none"))
+    )
+    together, options = _blocks_asked(mm_list), _checked(options, se)
+    prepared = prepare("sem", parse(model), data, options)
+    if prepared.sample.groups[0].categories:
+        raise OptionError(
+            f"sam() needs continuous data, but {listed(prepared.sample.groups[0].categories)} "
+            "are ordered. Use sem(), or pass numeric columns."
+        )
+    fit = _fit(prepared, together, se)
+    warn(fit.diagnostics)
+    return fit
+
+
+def _checked(options: Mapping[str, Any], se: str) -> dict[str, Any]:
+    given = checked(options | ({} if se == "twostep" else {"se": se}))
+    for name, allowed in _ALLOWED.items():
+        if given.get(name) and given[name] not in allowed:
+            only = f"takes only {listed(map(repr, allowed))} for" if allowed else "does not take"
+            raise OptionError(f"sam() {only} {name}=. Use sem().")
+    # The second step would otherwise take factors and covariates for uncorrelated.
+    return {"auto_cov_x": given.get("auto_cov_lv_x", True)} | given
+
+
+def _blocks_asked(mm_list: Any) -> list[tuple[str, ...]]:
+    blocks = list(mm_list.values()) if isinstance(mm_list, Mapping) else mm_list
+    if blocks is None:
+        return []
+    if isinstance(blocks, Iterable) and not isinstance(blocks, str):
+        found = [tuple(b) if isinstance(b, list | tuple) else (b,) for b in blocks]
+        if all(names and all(isinstance(name, str) for name in names) for names in found):
+            return found
+    raise OptionError(
+        f'mm_list must list blocks of factors, as in [["f1", "f2"], "f3"], not {mm_list!r}.'
+    )
+
+
+def _fit(prepared: Prepared, together: Sequence[Sequence[str]], se: str) -> SamFit:
+    steps, sample, options = split(prepared.table, together), prepared.sample, prepared.call.options
+    maker, inference = prepared.estimator.discrepancy, replace(prepared.inference, test="standard")
+    solved = estimate_in_steps(steps, maker, sample.groups, options.get("max_iterations", 500))
+    blocks = tuple(
+        analyse(Sample(tuple(d.group for d in part.discrepancies)), part, inference)
+        for part in solved.measurement
+    )
+    for step, block in zip(steps.measurement, blocks):
+        _refuse_unidentified(step, block)
+    structural = structural_analysis(solved, blocks)
+    # As in lavaan, MLR is for the blocks; it does not change the whole model's information.
+    if options.get("missing", "listwise") == "listwise":
+        inference = replace(inference, information=options.get("information", "expected"))
+    spread = no_covariance(solved)
+    if structural.converged:
+        spread = two_step_covariance(solved, blocks, inference.information == "observed")
+    inference = replace(inference, se=se, test=structural.inference.test)
+    analysis = Analysis(sample, solved, inference, Sensitivity(solved), spread, structural.test)
+    estimator = replace(prepared.estimator, refit=partial(refit_in_steps, maker))
+    analysis, notes = with_resampling(analysis, estimator, options)
+    if together:
+        listed_blocks = enumerate((step.factors for step in steps.measurement), 1)
+        options = {**options, "mm_list": {f"block{i}": names for i, names in listed_blocks}}
+    call = replace(prepared.call, function="sam", options=options)
+    diagnostics = (*_diagnose(sample, solved, blocks, structural), *notes)
+    return SamFit(
+        call, estimator, analysis, diagnostics, blocks, Fit(call, STRUCTURAL, structural, ())
+    )
+
+
+def _refuse_unidentified(step: Step, block: Analysis) -> None:
+    if block.sensitivity.expected.flat.size:
+        factor, count = step.factors[0], len(block.sample.groups[0].names)
+        raise ModelError(
+            f"The measurement block of {listed(step.factors)} is not identified on its own, with "
+            f"{count} indicator(s). Measure it together with a related factor, as in "
+            f'mm_list=[["{factor}", "…"]], or fix or equate its loadings, or use sem().'
+        )
+
+
+def _diagnose(
+    sample: Sample, solved: TwoStep, blocks: Sequence[Analysis], structural: Analysis
+) -> Iterator[Diagnostic]:
+    yield from sample.diagnostics
+    yield from (note for data in solved.discrepancies for note in data.diagnostics)
+    for block in blocks:
+        of_data = {note for data in block.solved.discrepancies for note in data.diagnostics}
+        yield from (note for note in diagnose(block) if note not in of_data)
+    for group, mapping in zip(sample.groups, solved.maps):
+        if mapping.share < 1:
+            error = mapping.error.diagonal()[:-1] > 1e-10
+            names = tuple(np.array(mapping.names)[error].tolist())
+            message = (
+                f"Without their measurement error, {listed(names)} would have a covariance matrix "
+                f"that is singular or nearly so{group.where}. Only {mapping.share:.1%} of the "
+                "error was removed, so the paths are shrunk and unstable. Merge factors that are "
+                "nearly the same, or use more rows."
+            )
+            yield Diagnostic("factors_nearly_singular", message, names)
+    yield from diagnose(structural)

@@ -1,0 +1,78 @@
+"""The result of `sam`. Estimates are of the whole model; fit is that of the structural step."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from semlite.errors import ModelError, OptionError
+from semlite.estimators.ml import MaximumLikelihood
+from semlite.inference.analysis import Analysis
+from semlite.models.estimators import Estimator
+from semlite.models.fit import Fit
+from semlite.models.options import choice
+from semlite.report import sam as report
+from semlite.stats.fit_measures import ml_measures
+from semlite.stats.indices import Measures
+
+
+def _structural_measures(analysis: Analysis) -> Measures:
+    """The factors were not observed, so they have no likelihood."""
+    absent = ("logl", "unrestricted_logl", "aic", "bic", "bic2")
+    return {name: value for name, value in ml_measures(analysis).items() if name not in absent}
+
+
+STRUCTURAL = Estimator("ML", MaximumLikelihood, _structural_measures)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SamFit(Fit):
+    _blocks: tuple[Analysis, ...]
+    _structural: Fit
+
+    def measurement_blocks(self) -> pd.DataFrame:
+        """Each block's factors, number of indicators and χ² test."""
+        return report.block_table(self._blocks)
+
+    def score_reliabilities(self) -> pd.Series:
+        """The share of each factor score's variance that is the factor's; by group if several."""
+        found = self._by_block(report.reliabilities(self._analysis))
+        return pd.concat(found) if isinstance(found, dict) else found
+
+    @property
+    def _tested(self) -> Analysis:
+        return self._structural._analysis
+
+    @property
+    def _measures(self) -> Measures:  # type: ignore[override]
+        return self._structural._measures
+
+    def _header(self) -> list[str]:
+        return report.header_lines(self._analysis, self._estimator.name, self._blocks)
+
+    def implied(self) -> Any:
+        """The structural model's moments of the factors and the observed variables among them."""
+        return self._structural.implied()
+
+    def sample_statistics(self) -> Any:
+        """The moments that the structural model was fitted to, free of measurement error."""
+        return self._structural.sample_statistics()
+
+    def residuals(self, type: Literal["raw", "cor", "standardized"] = "raw") -> Any:
+        """Of the structural step: as they are, or as correlations."""
+        if choice("type", type, ("raw", "cor", "standardized")) == "standardized":
+            raise OptionError('The residuals of sam() have no standard errors. Use type="cor".')
+        return self._structural.residuals(type)
+
+    def modification_indices(self) -> pd.DataFrame:
+        """Of the structural step, as drops in its unscaled χ²: a ranking, but no test."""
+        return self._structural.modification_indices()
+
+    def score_test(self) -> pd.DataFrame:
+        raise ModelError(
+            "A fit in two steps has no score test. Fit it without the equality, and use "
+            "wald_test() or anova()."
+        )
+
+    def casewise_loglik(self) -> pd.Series:
+        raise ModelError("A fit in two steps maximizes no one likelihood. Use sem().")
