@@ -45,7 +45,9 @@ def logdet_and_inverse(matrix: Array) -> tuple[Any, Array]:
         from jax.scipy.linalg import solve_triangular
 
         inverse_root = solve_triangular(root, xp.eye(len(root)), lower=True)
-    return 2 * xp.log(root.diagonal()).sum(), inverse_root.T @ inverse_root
+    pivots = root.diagonal() ** 2
+    pivots = xp.where(pivots > 1e-14 * matrix.diagonal(), pivots, xp.nan)  # else only by rounding
+    return xp.log(pivots).sum(), inverse_root.T @ inverse_root
 
 
 def normal_loglik(cov: Array, nobs: float) -> float:
@@ -81,9 +83,12 @@ class MaximumLikelihood(CompleteData):
 
     def fisher(self, levels: Levels, x: Array) -> Derivatives:
         ram, (sample, least) = levels[0].ram, self._sample(levels)
-        at = implied(x, ram)
+        try:
+            at = implied(x, ram)
+            logdet, inverse = logdet_and_inverse(at.observed(ram))
+        except np.linalg.LinAlgError:
+            return math.nan, x, np.eye(len(x))
         z = at.directions(ram)
-        logdet, inverse = logdet_and_inverse(at.observed(ram))
         kz = inverse @ z
         k, value = z.T @ kz, logdet + (inverse * sample).sum() - least
         return value, slope(ram, k - kz.T @ sample @ kz), pair_traces(ram, k, k)

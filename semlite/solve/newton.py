@@ -56,6 +56,9 @@ class Outcome:
         return len(self.values) - 1
 
 
+IDENT, UP, DOWN, FIRST = 0, 4, 3, 1e-6
+
+
 def minimize(
     objective: Objective,
     start: Array,
@@ -92,17 +95,17 @@ def minimize(
         return stop(Status.CONVERGED)
     for _ in range(max_iterations):
         local = _held_at_bounds(point, x, low, high) if bounded else point
-        step = _newton_step(local)
+        step, definite = _newton_step(local)
         convex = step is not None
         if step is None and information and not (damping or bounded):
-            step = _damped_step(point.gradient, information(x), 2 * FLAT)[0]
+            step = _damped_step(point.gradient, information(x), FLAT)[0]
         elif step is None:
             step, damping = _damped_step(local.gradient, local.hessian, damping)
         decrement, size = -float(local.gradient @ step), 1 + abs(point.value)
         if decrement > tolerance * size:
             drifting = 0
-            if convex and damping:
-                step = _damped_step(local.gradient, local.hessian, damping)[0]
+            if convex and (damping or not definite):
+                step = _damped_step(local.gradient, local.hessian, damping + RIDGE)[0]
         elif not convex:
             step = _downward_curve(local)
         elif (np.abs(step) <= 100 * math.sqrt(tolerance) * (1 + np.abs(x))).all():
@@ -116,7 +119,7 @@ def minimize(
             return stop(Status.CONVERGED if convex and decrement < 1e-9 * size else Status.STALLED)
         x, point, shortened = found
         # A step that overshot calls for more damping; one that did not, for less.
-        damping = max(4 * damping, 1e-3) if shortened else damping / 3 * (damping > 1e-7)
+        damping = max(UP * damping, FIRST) if shortened else damping / DOWN * (damping > RIDGE)
         values.append(point.value)
     return stop(Status.OUT_OF_STEPS)
 
@@ -131,13 +134,13 @@ def _scales(hessian: Symmetric) -> Array:
     return np.maximum(diagonal, 1e-10 * diagonal.max() or 1.0)
 
 
-def _newton_step(point: Point) -> Array | None:
-    """None where the Hessian curves downward in some direction."""
+def _newton_step(point: Point) -> tuple[Array | None, bool]:
+    """None where the Hessian curves downward in some direction; and whether it is definite."""
     scales = _scales(point.hessian)
-    for damping in (RIDGE, FLAT):
-        if solve := cholesky_solver(point.hessian, damping * scales):
-            return -solve(point.gradient)
-    return None
+    for ridge in (RIDGE, FLAT):
+        if solve := cholesky_solver(point.hessian, ridge * scales):
+            return -solve(point.gradient), ridge == RIDGE
+    return None, False
 
 
 def _damped_step(gradient: Array, curvature: Symmetric, damping: float) -> tuple[Array, float]:
@@ -145,7 +148,7 @@ def _damped_step(gradient: Array, curvature: Symmetric, damping: float) -> tuple
     scales = _scales(curvature)
     # Twice the damping that just suffices keeps the matrix well away from singular.
     while damping < 1e12 and not cholesky_solver(curvature, damping / 2 * scales):
-        damping = max(4 * damping, FLAT)
+        damping = max(4 * damping, 100 * RIDGE)
     solve = cholesky_solver(curvature, damping * scales)
     return -(solve(gradient) if solve else gradient / scales), damping
 
