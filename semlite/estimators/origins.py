@@ -79,13 +79,9 @@ class _Centred:
 
     inner: Discrepancy
 
-    @property
-    def group(self) -> Group:
-        return self.inner.group
-
-    @property
-    def count(self) -> int:
-        return self.inner.count
+    def __getattr__(self, name: str) -> Any:
+        """What does not depend on the origin is the inner one's."""
+        return getattr(self.inner, name)
 
     @property
     def unrestricted(self) -> tuple[Moments, ...]:

@@ -98,7 +98,6 @@ def _srmr(analysis: Analysis, level: int) -> float:
 
 
 def _residual_size(sample: Moments, model: Moments) -> float:
-    """The root mean square difference of the correlations, and relative one of the variances."""
+    """The root mean square difference of the correlations, the diagonal's zeros included."""
     gap = correlations(sample.cov) - correlations(model.cov)
-    np.fill_diagonal(gap, 1 - model.cov.diagonal() / sample.cov.diagonal())
     return math.sqrt(np.mean(gap[np.tril_indices(len(gap))] ** 2))
