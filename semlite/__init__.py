@@ -19,6 +19,7 @@ from semlite.models.ggm_path import GraphicalPath, ggm_path
 from semlite.models.glm import GLM, glm
 from semlite.models.mle import MLE, Minimum, minimize, mle
 from semlite.models.publish import apa_table
+from semlite.models.sam import sam
 from semlite.models.sem import cfa, growth, lavaan, parameter_table, sem
 from semlite.models.simulate import simulate
 from semlite.studies.power import Power, power
@@ -58,6 +59,7 @@ __all__ = [
     "parallel_analysis",
     "parameter_table",
     "power",
+    "sam",
     "sem",
     "simulate",
 ]

@@ -256,4 +256,4 @@ def anova(*fits: Fit, **named: Fit) -> pd.DataFrame:
         raise ModelError(
             f"The fits cannot be compared: their estimators differ ({listed(sorted(estimators))})."
         )
-    return comparison.compare({name: fit._analysis for name, fit in models.items()})
+    return comparison.compare({name: fit._tested for name, fit in models.items()})

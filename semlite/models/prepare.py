@@ -73,7 +73,9 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     sample = replace(sample, diagnostics=sample.diagnostics + notes)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
-    estimator = for_composites(estimator) if has_composites(table) else estimator
+    if has_composites(table):
+        estimator = for_composites(estimator)
+        settings["composites_cov"] = composites_cov(model, options, kind.ordinal)  # for to_r()
     estimator = replace(estimator, finish=estimator.finish + rotation_steps(table, options))
     estimator = estimator.centred() if needs_centring(table, sample.groups) else estimator
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)

@@ -11,7 +11,7 @@ from semlite.inference.analysis import Analysis
 from semlite.model.table import Block, Parameter, Role
 from semlite.report import text
 from semlite.report.loadings import loading_lines
-from semlite.report.summary_fit import fit_measure_lines, header_lines, inference_lines, test_lines
+from semlite.report.summary_fit import fit_measure_lines, inference_lines, test_lines
 
 SECTIONS = (
     "Latent Variables",
@@ -29,7 +29,7 @@ Row = tuple[str, Mapping[str, float] | None]
 
 def summarize(
     analysis: Analysis,
-    estimator: str,
+    header: Sequence[str],
     estimates: pd.DataFrame,
     columns: Sequence[str],
     diagnostics: Sequence[Diagnostic],
