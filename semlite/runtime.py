@@ -6,11 +6,15 @@ are never changed.
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from semlite import kernel_store
 
 Array = NDArray[Any]
 Derivatives = tuple[float, Array, Array]  # value, gradient, Hessian
@@ -45,6 +49,7 @@ def with_rules(textbook: Function, closed_form: Function) -> Function:
     `jax.grad` and `jax.hessian` of the result cost what the closed form costs.
     """
 
+    @wraps(textbook)
     def function(x: Any, *data: Any) -> Any:
         import jax
 
@@ -73,13 +78,13 @@ def with_rules(textbook: Function, closed_form: Function) -> Function:
 
 
 def derivatives(
-    function: Function, size: int, *data: Any, keep: bool = True
+    function: Function, size: int, *data: Any, stored: bool = False
 ) -> Callable[[Array], Derivatives]:
     """x ↦ the value, gradient and `jax.hessian` of `function(x, *data)`, for x of this size.
 
     The data are arrays or nested tuples of them, and are arguments of the kernel, so other data
-    of the same shapes compile nothing. Pass `keep=False` for a user's function, whose globals may
-    change: its kernel lives only as long as the result.
+    of the same shapes compile nothing. A `stored` kernel is also kept between runs, under the
+    function's name: that is for semlite's own functions, never for a user's.
     """
 
     def second_order(x: Any, *data: Any) -> Any:
@@ -90,7 +95,8 @@ def derivatives(
         # One array, since each transfer costs about as much as a small model's arithmetic.
         return jax.numpy.concatenate([value[None], gradient, hessian.ravel()])
 
-    run = _kernel(second_order, (np.zeros(size), *data), (function, 2) if keep else None)
+    name = f"{function.__module__}.{function.__qualname__}" if stored else ""
+    run = _kernel(second_order, (np.zeros(size), *data), (function, 2), name)
 
     def at(x: Array) -> Derivatives:
         packed = np.asarray(run(x, *data))
@@ -99,28 +105,31 @@ def derivatives(
     return at
 
 
-def compiled(function: Function, *example: Any, keep: bool = True) -> Function:
+def compiled(function: Function, *example: Any) -> Function:
     """The JAX function, compiled for arguments of the example's shapes, with NumPy results."""
     import jax
 
-    run = _kernel(function, example, (function, 0) if keep else None)
+    run = _kernel(function, example, (function, 0), "")
     return lambda *arguments: jax.tree.map(np.asarray, run(*arguments))
 
 
-def _kernel(function: Function, example: tuple[Any, ...], name: Any) -> Function:
+def _kernel(function: Function, example: tuple[Any, ...], identity: Any, name: str) -> Function:
     import jax
 
     leaves, layout = jax.tree.flatten(example)
     shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
-    if name is None:
-        executable = _compile(function, layout, shapes)
-    else:
-        key = name, layout, shapes
-        with _lock:
-            executable = _kernels.pop(key, None) or _compile(function, layout, shapes)
-            _kernels[key] = executable
-            if len(_kernels) > KERNELS_KEPT:
-                _kernels.popitem(last=False)
+    key = identity, layout, shapes
+    with _lock:
+        executable = _kernels.pop(key, None)
+        if executable is None:
+            with _settings():
+                abstract = layout.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
+                executable = (
+                    _from_store(function, abstract, name) if name else _compile(function, abstract)
+                )
+        _kernels[key] = executable
+        if len(_kernels) > KERNELS_KEPT:
+            _kernels.popitem(last=False)
 
     def run(*arguments: Any) -> Any:
         with jax.enable_x64(True):  # local to this thread
@@ -129,14 +138,59 @@ def _kernel(function: Function, example: tuple[Any, ...], name: Any) -> Function
     return run
 
 
-def _compile(function: Function, layout: Any, shapes: tuple[Any, ...]) -> Function:
+@contextmanager
+def _settings() -> Iterator[None]:
+    """What kernels are made under, whatever the user's own JAX code is set to."""
     import jax
 
     with (
         jax.enable_x64(True),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        jax.default_device(_device()),
     ):
-        abstract = layout.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
-        # A wrapper of its own, so that JAX's caches let go of the kernel when we do.
-        return jax.jit(lambda *arguments: function(*arguments)).lower(*abstract).compile()
+        yield
+
+
+def _device() -> Any:
+    """The CPU, where JAX has one: the solver's steps are too small to be worth a transfer."""
+    import jax
+
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
+def _compile(function: Function, abstract: Any) -> Any:
+    import jax
+
+    # A wrapper of its own, so that JAX's caches let go of the kernel when we do.
+    return jax.jit(lambda *arguments: function(*arguments)).lower(*abstract).compile()
+
+
+def _from_store(function: Function, abstract: Any, name: str) -> Any:
+    """The kernel that an earlier run left, or else a new one, left for later runs."""
+    import jax
+    import jaxlib
+    from jax.experimental import serialize_executable
+
+    device = _device()
+    if device.platform != "cpu" or kernel_store.folder() is None:
+        return _compile(function, abstract)
+    description = repr((name, abstract, jax.__version__, jaxlib.__version__))
+    # The serializer is experimental, and nothing that it raises may stop a fit.
+    if (payload := kernel_store.load(description)) is not None:
+        with suppress(Exception):
+            # Lowering any LAPACK call binds them all; a loaded kernel crashes without them.
+            jax.jit(jax.lax.linalg.cholesky, static_argnames="symmetrize_input").lower(
+                jax.ShapeDtypeStruct((1, 1), float), symmetrize_input=False
+            )
+            trees = jax.tree.structure((abstract, {})), jax.tree.structure(0)
+            return serialize_executable.deserialize_and_load(
+                payload, *trees, device.client, [device]
+            )
+    executable = _compile(function, abstract)
+    with suppress(Exception):
+        kernel_store.save(description, serialize_executable.serialize(executable)[0])
+    return executable

@@ -1,6 +1,11 @@
+import atexit
 import os
+import shutil
+import tempfile
 
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["SEMLITE_CACHE"] = tempfile.mkdtemp()  # never the user's own
+atexit.register(shutil.rmtree, os.environ["SEMLITE_CACHE"], ignore_errors=True)
 
 from hypothesis import settings
 

@@ -80,7 +80,9 @@ def compiled_kernel(function: runtime.Function, ram: Ram, *data: Array) -> Kerne
     """
     q, ram = len(ram.cells.row), ram.padded()
     size, m = len(ram.cells.row), len(ram.seen)
-    at = runtime.derivatives(function, size, ram, *(runtime.pad(d, m, m) for d in data))
+    at = runtime.derivatives(
+        function, size, ram, *(runtime.pad(d, m, m) for d in data), stored=True
+    )
     filler = np.zeros(size - q)
 
     def kernel(x: Array) -> Derivatives:
