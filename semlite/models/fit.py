@@ -92,13 +92,13 @@ class Fit:
         shares = [standardize.r_squared(layout) for layout in self._analysis.solved.layouts]
         return summarize(
             self._analysis,
-            self._estimator.name,
+            self._tested,
+            self._header(),
             parameters.parameter_estimates(self._analysis, standardized, 0.95),
             columns,
             self.diagnostics,
             self._measures if flag("fit_measures", fit_measures) else None,
             shares if flag("r_squared", r_squared) and self.converged else None,
-            self._estimator.rotation,
             loadings_only=not (standardized or r_squared or ci),
             as_loadings=self._call.function == "efa" and self.converged,
         )
@@ -239,9 +239,17 @@ class Fit:
             return {key[table.ngroups == 1]: result for key, result in zip(keys, results)}
         return dict(zip(keys, results))
 
+    @property
+    def _tested(self) -> Analysis:
+        """The analysis whose χ² test is reported."""
+        return self._analysis
+
+    def _header(self) -> list[str]:
+        return header_lines(self._analysis, self._estimator.name, self._estimator.rotation)
+
     def __repr__(self) -> str:
-        lines = header_lines(self._analysis, self._estimator.name, self._estimator.rotation)
-        return str(summary(lines + test_lines(self._analysis) * self.converged, self.diagnostics))
+        tests = test_lines(self._tested) if self.converged else []
+        return str(summary(self._header() + tests, self.diagnostics))
 
 
 def anova(*fits: Fit, **named: Fit) -> pd.DataFrame:

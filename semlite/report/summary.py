@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from semlite.errors import Diagnostic
-from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.model.table import Block, Parameter, Role
 from semlite.report import text
@@ -29,20 +28,20 @@ Row = tuple[str, Mapping[str, float] | None]
 
 def summarize(
     analysis: Analysis,
+    tested: Analysis,
     header: Sequence[str],
     estimates: pd.DataFrame,
     columns: Sequence[str],
     diagnostics: Sequence[Diagnostic],
     measures: Mapping[str, float] | None = None,
     r_squared: Sequence[Mapping[str, float]] | None = None,
-    rotation: Rotation | None = None,
     as_loadings: bool = False,
     loadings_only: bool = False,
 ) -> text.Summary:
-    lines = header_lines(analysis, estimator, rotation)
+    lines = list(header)
     if analysis.converged:
-        lines += test_lines(analysis)
-        lines += fit_measure_lines(analysis, measures) if measures is not None else []
+        lines += test_lines(tested)
+        lines += fit_measure_lines(tested, measures) if measures is not None else []
         lines += inference_lines(analysis)
     else:
         lines += ["", "The values below are where the search stopped. They are not estimates."]
