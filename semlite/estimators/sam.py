@@ -89,7 +89,9 @@ def _measure(step: Step, maker: Maker, groups: Sequence[Group], max_iterations: 
     ]
     if not solved.outcome.converged or (solved.values[residual] < 0).any():
         rows = [row._replace(lower=0.0) if own else row for row, own in zip(table.rows, residual)]
-        solved = estimate(with_rows(table, rows), discrepancies, max_iterations)
+        solved = _released(
+            estimate(with_rows(table, rows), discrepancies, max_iterations), residual
+        )
     if not solved.outcome.converged:
         name = listed(step.factors)
         raise DataError(
@@ -97,6 +99,15 @@ def _measure(step: Step, maker: Maker, groups: Sequence[Group], max_iterations: 
             "Fit it with cfa() to see why, or give it other factors' support in mm_list=."
         )
     return solved
+
+
+def _released(solved: Solved, rows: Array) -> Solved:
+    """A variance that stopped at 0 is as uncertain as ever, so its bound does not count as known."""
+    if (conditions := solved.problem.conditions) is None:
+        return solved
+    added = [False] * len(conditions.functions.items)
+    added += [rows[row] and sign > 0 for row, sign, _ in conditions.bounds]
+    return replace(solved, binding=solved.binding & ~np.array(added))
 
 
 def _factor_map(

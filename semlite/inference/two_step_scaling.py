@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 from semlite.data.sample import Group, Sample
-from semlite.estimators.base import gamma_root
+from semlite.estimators.base import Discrepancy, gamma_root
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fiml_likelihood import triangle
@@ -31,10 +31,6 @@ class EstimatedMoments(MaximumLikelihood):
     """Moments that come with a root of their Γ, in the user's units, instead of rows."""
 
     root: Array  # some × (k + 1) × k: covariances, then means
-
-    @property
-    def loglik(self) -> float:  # type: ignore[override]
-        return math.nan
 
     def influence_root(self, layout: Layout, transform: Array) -> Array:
         k = layout.nobserved
@@ -59,7 +55,9 @@ def structural_analysis(solved: TwoStep, blocks: Sequence[Analysis]) -> Analysis
         return analysis
     test = analysis.test
     test = replace(test, scaled=mean_scaled(test.statistic, test.df, _trace(analysis.sensitivity)))
-    return replace(analysis, test=test, inference=Inference(test="satorra.bentler"))
+    return replace(
+        analysis, test=test, inference=Inference(test="satorra.bentler", likelihood=False)
+    )
 
 
 def _trace(sensitivity: Sensitivity) -> float:
@@ -82,13 +80,9 @@ def _roots(solved: TwoStep, blocks: Sequence[Analysis]) -> list[Array]:
         group, own = data.group, slice(starts[g], starts[g + 1])
         influence = partial(_influence, solved, responses, pairs[g], own, g)
         if group.rows is None:
-            root = _normal_root(influence, group)
+            root = _normal_root(influence, group)[0]
         else:
-            each = influence(group.rows)
-            if len(x := fixed_predictors(solved.table.blocks[g])) and not _has_gaps(data):
-                each -= influence(_predicted(group, x))
-            each -= each.mean(axis=0)
-            root = gamma_root(group, each.__getitem__, starts[-1])
+            root = _sample_root(influence, data, fixed_predictors(solved.table.blocks[g]))
         stacked.append(root * math.sqrt(group.nobs))
     roots = []
     for mapping, (i, j), part in zip(
@@ -103,7 +97,7 @@ def _roots(solved: TwoStep, blocks: Sequence[Analysis]) -> list[Array]:
     return roots
 
 
-def _has_gaps(data: object) -> bool:
+def _has_gaps(data: Discrepancy) -> bool:
     return isinstance(data, FullInformation)
 
 
@@ -180,10 +174,30 @@ def _predicted(group: Group, x: Array) -> Array:
     return mean + (group.values[:, x] - mean[x]) / sd @ slopes
 
 
-def _normal_root(influence: Callable[[Array], Array], group: Group) -> Array:
-    """For normal rows. The influence is quadratic, so a few points give its coefficients."""
+def _sample_root(influence: Callable[[Array], Array], data: Discrepancy, x: Array) -> Array:
+    """As in lavaan, Γ is unbiased (Browne 1984) for complete rows without fixed predictors."""
+    group, n = data.group, data.group.nobs
+    each = influence(group.values)
+    if len(x) and not _has_gaps(data):
+        each -= influence(_predicted(group, x))
+    each -= each.mean(axis=0)
+    if len(x) or _has_gaps(data) or n < 4:
+        return gamma_root(group, each.__getitem__, each.shape[1])
+    normal, total = _normal_root(influence, group)
+    gamma = (n - 1) * each.T @ each - n * (normal.T @ normal - 2 / (n - 1) * np.outer(total, total))
+    variances, directions = np.linalg.eigh(gamma / ((n - 2) * (n - 3)))
+    kept = variances > 1e-14 * variances[-1]
+    return (directions[:, kept] * np.sqrt(variances[kept])).T
+
+
+def _normal_root(influence: Callable[[Array], Array], group: Group) -> tuple[Array, Array]:
+    """A root of Γ for normal rows, and the influence of S itself.
+
+    The influence is quadratic in a row, so its values at a few points give its coefficients.
+    """
     mean, axes = group.moments.mean, np.linalg.cholesky(group.moments.cov).T
-    i, j = np.triu_indices(len(mean), 1)
-    centre, up, down = (influence(mean + step) for step in (0 * axes[:1], axes, -axes))
-    products = influence(mean + axes[i] + axes[j]) - up[i] - up[j] + centre
-    return np.vstack([products, (up + down - 2 * centre) / math.sqrt(2), (up - down) / 2])
+    p, (i, j) = len(mean), np.triu_indices(len(mean), 1)
+    points = influence(mean + np.vstack([0 * mean, axes, -axes, axes[i] + axes[j]]))
+    up, down, both = np.split(points[1:] - points[0], [p, 2 * p])
+    root = np.vstack([both - up[i] - up[j], (up + down) / math.sqrt(2), (up - down) / 2])
+    return root, (up + down).sum(axis=0) / 2

@@ -22,6 +22,7 @@ from semlite.models.sam_fit import STRUCTURAL, SamFit
 from semlite.models.sem_bootstrap import with_resampling
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.diagnostics import diagnose
+from semlite.stats.findings import rows_named, variables_of
 from semlite.syntax import parse
 
 _ALLOWED = {
@@ -92,6 +93,8 @@ def _blocks_asked(mm_list: Any) -> list[tuple[str, ...]]:
 def _fit(prepared: Prepared, together: Sequence[Sequence[str]], se: str) -> SamFit:
     steps, sample, options = split(prepared.table, together), prepared.sample, prepared.call.options
     maker, inference = prepared.estimator.discrepancy, replace(prepared.inference, test="standard")
+    if options.get("missing", "listwise") == "listwise":  # as in lavaan, for MLR too
+        inference = replace(inference, information=options.get("information", "expected"))
     solved = estimate_in_steps(steps, maker, sample.groups, options.get("max_iterations", 500))
     blocks = tuple(
         analyse(Sample(tuple(d.group for d in part.discrepancies)), part, inference)
@@ -100,9 +103,6 @@ def _fit(prepared: Prepared, together: Sequence[Sequence[str]], se: str) -> SamF
     for step, block in zip(steps.measurement, blocks):
         _refuse_unidentified(step, block)
     structural = structural_analysis(solved, blocks)
-    # As in lavaan, MLR is for the blocks; it does not change the whole model's information.
-    if options.get("missing", "listwise") == "listwise":
-        inference = replace(inference, information=options.get("information", "expected"))
     spread = no_covariance(solved)
     if structural.converged:
         spread = two_step_covariance(solved, blocks, inference.information == "observed")
@@ -138,6 +138,7 @@ def _diagnose(
     for block in blocks:
         of_data = {note for data in block.solved.discrepancies for note in data.diagnostics}
         yield from (note for note in diagnose(block) if note not in of_data)
+    yield from _at_zero(solved)
     for group, mapping in zip(sample.groups, solved.maps):
         if mapping.share < 1:
             error = mapping.error.diagonal()[:-1] > 1e-10
@@ -150,3 +151,21 @@ def _diagnose(
             )
             yield Diagnostic("factors_nearly_singular", message, names)
     yield from diagnose(structural)
+
+
+def _at_zero(solved: TwoStep) -> Iterator[Diagnostic]:
+    """The residual variances that the first step kept from turning negative."""
+    found = [
+        whole
+        for step, part in zip(solved.steps.measurement, solved.measurement)
+        for own, whole in zip(step.own, step.source)
+        if part.table.rows[own].lower > solved.table.rows[whole].lower
+        and abs(part.values[own]) * np.concatenate([at.factors for at in part.layouts])[own] < 1e-7
+    ]
+    if found:
+        message = (
+            f"{rows_named(solved, np.array(found))} would be negative, and stopped at 0, so that "
+            "indicator alone stands for its factor. Look for a missing residual covariance, or "
+            "measure the factor together with a related one, in mm_list=."
+        )
+        yield Diagnostic("at_bound", message, variables_of(solved, np.array(found)))
