@@ -1,0 +1,262 @@
+"""What is timed: for each task, the data and each tool's whole call on them.
+
+A Python call is a function of the DataFrame; an R call is an expression in `d` and `model`. Each
+returns some numbers, on which semlite and the first peer must agree.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from inputs import binary, items, measurement, names, network, structural
+
+import semlite as sl
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    data: Callable
+    semlite: Callable
+    peers: dict = field(default_factory=dict)
+    model: str = ""
+    tolerance: float = 1e-3  # relative; wide where the answer is a random draw
+    one_core: bool = False
+
+
+def in_r(options):
+    def literal(value):
+        if isinstance(value, list):
+            return f"c({', '.join(map(literal, value))})"
+        return str(value).upper() if isinstance(value, bool) else repr(value)
+
+    return "".join(f", {key.replace('_', '.')} = {literal(v)}" for key, v in options.items())
+
+
+def results(fit, with_errors=True):
+    """Estimates, standard errors and fit measures, as `results` in peers.R."""
+    table, measures = fit.parameter_estimates(), fit.fit_measures()
+    table = table[table["op"].isin(["=~", "<~", "~"])]
+    chisq = measures.get("chisq_scaled", measures["chisq"])
+    return [chisq, table["est"].abs().sum(), table["se"].sum()][: 2 + with_errors]
+
+
+def with_semopy(model, data, objective="MLW"):
+    import semopy
+
+    fitted = semopy.Model(model)
+    fitted.fit(data, obj=objective)
+    fitted.inspect()
+    return [semopy.calc_stats(fitted)["chi2"].item()]
+
+
+def fitting(name, data, model, call="sem", others=(), **options):
+    peers = {"lavaan": f"results({call}(model, d, bad.marker.crit = 0{in_r(options)}))"}
+    if "semopy" in others:
+        peers["semopy"] = partial(with_semopy, model, objective="FIML" if options else "MLW")
+    if "OpenMx" in others:
+        peers["OpenMx"] = "with_openmx(model, d)"
+    return Task(name, data, lambda d: results(getattr(sl, call)(model, d, **options)), peers, model)
+
+
+def cfa(name, factors, each, rows, others=(), data=None, **options):
+    make = partial(items, factors, each, rows, **(data or {}))
+    title = f"{name}, {factors * each} variables, {rows:,} rows"
+    return fitting(title, make, measurement(factors, each), "cfa", others, **options)
+
+
+def alone(task):
+    """For sizes at which the peers take minutes or run out of memory."""
+    return Task(task.name, task.data, task.semlite, {}, task.model)
+
+
+def grouped(groups):
+    options = {"group": "g", "group_equal": ["loadings", "intercepts"]}
+    return cfa(f"{groups} groups", 4, 6, 250 * groups, data={"groups": groups}, **options)
+
+
+def after_fit(name, factors, each, rows, ours, theirs, peer="lavaan", **settings):
+    """A fit and then something more."""
+    model = measurement(factors, each)
+    return Task(
+        f"{name}, {factors * each} variables, {rows:,} rows",
+        partial(items, factors, each, rows),
+        lambda d: ours(sl.cfa(model, d)),
+        {peer: f"{{fit <- cfa(model, d); {theirs}}}"},
+        model,
+        **settings,
+    )
+
+
+def bootstrap(factors, each, rows, draws):
+    return after_fit(
+        f"Bootstrap, {draws} draws",
+        *(factors, each, rows),
+        lambda fit: [fit.bootstrap(draws, seed=1).draws.std().sum()],
+        f"sum(apply(bootstrapLavaan(fit, R = {draws}, iseed = 1), 2, sd, na.rm = TRUE))",
+        tolerance=0.1,
+        one_core=True,
+    )
+
+
+def power(replications):
+    population = "f1 =~ .7*y1 + .7*y2 + .7*y3\nf2 =~ .7*y4 + .7*y5 + .7*y6\nf2 ~ .25*f1"
+    model = structural(2, 3)
+
+    def ours(_):
+        table = sl.power(population, model, [300], replications, seed=1).table
+        return [table.query("op == '~'")["power"].item()]
+
+    theirs = f"power_study({population!r}, model, 300, {replications})"
+    name = f"Power study, {replications} replications of 300 rows"
+    return Task(name, partial(items, 2, 3, 9), ours, {"lavaan": theirs}, model, 0.2, True)
+
+
+def exploratory(factors, each, rows):
+    return Task(
+        f"EFA, {factors * each} variables, {rows:,} rows",
+        partial(items, factors, each, rows),
+        lambda d: results(sl.efa(d, factors), with_errors=False),
+        {"lavaan": f"results(efa(d, nfactors = {factors}, output = 'lavaan'))[1:2]"},
+    )
+
+
+def two_level(factors, each, rows, clusters):
+    within = measurement(factors, each)
+    model = f"level: 1\n{within}\nlevel: 2\n{within.replace('f', 'b')}"
+    name = f"Two levels, {factors * each} variables, {rows:,} rows"
+    data = partial(items, factors, each, rows, clusters=clusters)
+    return fitting(name, data, model, cluster="cluster")
+
+
+def two_steps(factors, each, rows):
+    model = structural(factors, each)
+
+    def ours(data):
+        fit = sl.sam(model, data)
+        paths = fit.parameter_estimates().query("op == '~'")
+        return [fit.fit_measures()["chisq"], paths["est"].sum(), paths["se"].sum()]
+
+    name = f"SAM, {factors * each} variables, {rows:,} rows"
+    peers = {"lavaan": "results(sam(model, d), '~', 'chisq')"}
+    return Task(name, partial(items, factors, each, rows), ours, peers, model)
+
+
+def composites(factors, each, rows):
+    name = f"Composites, {factors * each} variables, {rows:,} rows"
+    return fitting(name, partial(items, factors, each, rows), structural(factors, each, "<~"))
+
+
+def invariance(factors, each, rows):
+    model = measurement(factors, each)
+    return Task(
+        f"Invariance, {factors * each} variables, {rows:,} rows",
+        partial(items, factors, each, rows, groups=2),
+        lambda d: sl.invariance(model, d, group="g").table["chisq"].tolist(),
+        {"semTools": "invariance(model, d)"},
+        model,
+    )
+
+
+def lasso_path(p):
+    """All three run to optimality conditions of 1e-6 or better; the answers are |K|'s sums."""
+    penalties = np.geomspace(0.6, 0.04, 10)
+
+    def ours(data):
+        path = sl.ggm_path(data, penalties=penalties, folds=None)
+        sd = data.std(ddof=0).to_numpy()
+        return [sd @ np.abs(path.fits[penalties[-1]].precision.to_numpy()) @ sd]
+
+    def with_sklearn(data):
+        from sklearn.covariance import graphical_lasso
+
+        cor = np.corrcoef(data.to_numpy().T)
+        path = [graphical_lasso(cor, a, tol=1e-4, enet_tol=1e-8)[1] for a in penalties]
+        return [np.abs(path[-1]).sum()]
+
+    peers = {"glasso": f"lasso_path(d, c({', '.join(map(str, penalties))}))"}
+    peers["scikit-learn"] = with_sklearn
+    return Task(f"Lasso path, {p} variables", partial(network, p), ours, peers, tolerance=1e-5)
+
+
+def logistic(rows):
+    def ours(data):
+        table = sl.glm("y ~ x0 + x1 + x2 + x3", data, "binomial").parameter_estimates()
+        return [table["est"].sum(), table["se"].sum()]
+
+    def with_statsmodels(data):
+        import statsmodels.api as sm
+
+        fit = sm.Logit(data["y"], sm.add_constant(data.drop(columns="y"))).fit(disp=0)
+        fit.pvalues, fit.conf_int()
+        return [fit.params.sum(), fit.bse.sum()]
+
+    peers = {"statsmodels": with_statsmodels}
+    return Task(f"Logistic regression, {rows:,} rows", partial(binary, rows), ours, peers)
+
+
+def likert(factors, each, rows):
+    ordered = np.ravel(names(factors, each)).tolist()
+    return cfa("WLSMV", factors, each, rows, data={"categories": 5}, ordered=ordered)
+
+
+def fiml(factors, each, rows, others=()):
+    return cfa("FIML", factors, each, rows, others, {"missing": 0.1}, missing="ml")
+
+
+def indices(factors, each):
+    ours, theirs = lambda fit: [fit.modification_indices()["mi"].max()], "max(modindices(fit)$mi)"
+    return after_fit("Modification indices", factors, each, 1000, ours, theirs)
+
+
+BOTH = ("semopy", "OpenMx")
+TASKS = [
+    cfa("ML", 3, 3, 300, BOTH),
+    cfa("ML", 5, 6, 1000, BOTH),
+    cfa("ML", 5, 6, 10_000, BOTH),
+    cfa("ML", 10, 10, 1000, BOTH),
+    alone(cfa("ML", 20, 10, 2000)),
+    grouped(2),
+    grouped(4),
+    grouped(10),
+    alone(grouped(30)),
+    cfa("MLR", 3, 3, 300, estimator="MLR"),
+    cfa("MLR", 5, 6, 1000, estimator="MLR"),
+    alone(cfa("MLR", 10, 10, 1000, estimator="MLR")),
+    likert(2, 5, 500),
+    likert(5, 6, 1000),
+    alone(likert(10, 10, 1000)),
+    fiml(3, 3, 300, BOTH),
+    fiml(4, 6, 1000, ("OpenMx",)),
+    alone(fiml(5, 6, 100_000)),
+    indices(3, 3),
+    indices(10, 10),
+    after_fit(
+        "Factor scores",
+        *(5, 6, 10_000),
+        lambda fit: [fit.factor_scores().abs().to_numpy().sum()],
+        "sum(abs(lavPredict(fit)))",
+    ),
+    after_fit(
+        "Reliability",
+        *(5, 6, 1000),
+        lambda fit: fit.reliability()[["omega", "ave"]].sum().tolist(),
+        "c(sum(unlist(semTools::compRelSEM(fit))), sum(semTools::AVE(fit)))",
+        "semTools",
+    ),
+    invariance(3, 4, 600),
+    bootstrap(2, 5, 300, 1000),
+    bootstrap(5, 6, 1000, 200),
+    power(200),
+    exploratory(3, 3, 300),
+    exploratory(5, 6, 1000),
+    two_level(2, 3, 2000, 100),
+    two_level(3, 5, 20_000, 500),
+    two_steps(3, 3, 300),
+    two_steps(8, 6, 1000),
+    composites(3, 3, 300),
+    composites(6, 5, 1000),
+    *map(lasso_path, (10, 100, 300)),
+    *map(logistic, (2500, 1_000_000)),
+]
