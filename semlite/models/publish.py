@@ -19,7 +19,9 @@ from semlite.report.r_script import r_script
 from semlite.report.tables import Tables
 from semlite.report.tables_estimates import SALIENT, Estimates
 from semlite.report.tables_fit import comparison_table, fit_table
+from semlite.report.tables_record import Table
 from semlite.stats.fit_measures import compared_moments
+from semlite.stats.parameters import parameter_estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -115,7 +117,7 @@ def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> 
     estimates = Estimates(frame, fit.group_labels, level, digits, labels, note)
     default = ["fit", "pattern" if _is_exploratory(fit) else "loadings", "paths", "variances"]
     asked = default if which is None else which if isinstance(which, list | tuple) else [which]
-    made = []
+    made: list[Table] = []
     for name in (choice("which", name, get_args(TableName)) for name in asked):
         table = fit_table({"": fit.fit_measures()}) if name == "fit" else getattr(estimates, name)()
         if table.rows:
@@ -215,7 +217,7 @@ def _is_exploratory(fit: "Fit") -> bool:
 
 def _estimates(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     """The estimates, with se 0 for what is fixed, also in a fit without standard errors."""
-    frame = fit.parameter_estimates(standardized=True, level=level)
+    frame = fit._shown(parameter_estimates(fit._analysis, True, level))
     rows = fit._analysis.table.rows
     frame.loc[[i for i, row in enumerate(rows) if row.role in (Role.FIXED, Role.SAMPLE)], "se"] = 0
     return frame

@@ -13,6 +13,7 @@ from semlite.errors import ModelError, OptionError, listed, suggestion, warn
 from semlite.inference.analysis import Analysis
 from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
 from semlite.model.auxiliary import without_auxiliary
+from semlite.model.composite_cells import ComposedLayout
 from semlite.model.generator import Columns, Equations, Generator, Pool, draw_group
 from semlite.model.population import groups_written, population_table
 from semlite.model.table import Block, Role
@@ -154,13 +155,16 @@ def simulator_of_fit(call: Call, analysis: Analysis, skewness: Shape, kurtosis: 
     solved, sample, table = analysis.solved, analysis.sample, analysis.table
     means = [level.mean for each in solved.discrepancies for level in each.unrestricted]
     equations, pools = [], []
-    for block, span, mean in zip(map(without_auxiliary, table.blocks), table.spans, means):
+    for layout, mean in zip(solved.layouts, means):
+        block = without_auxiliary(layout.block)
+        values = layout.values[: len(block.rows)]
+        if isinstance(layout, ComposedLayout):
+            block, values = layout.as_factors()
         dummies = {
             n: tuple(n.split(":")) for n in block.variables.observed if ":" in n and "[" in n
         }
         products = {**dummies, **call.model.products}
         mean_if_needed = None if table.has_means else mean
-        values = solved.values[span][: len(block.rows)]
         equations.append(Equations.of(block, values, products, mean_if_needed))
         pools.append(_pool(block, sample.groups[block.group]) if table.nlevels == 1 else None)
     declared = call.options.get("ordered", ())

@@ -62,8 +62,14 @@ def _sample_lines(analysis: Analysis) -> Iterator[str]:
         yield from counted(f"clusters [{design.cluster}]", clusters)
     gaps = [np.isnan(group.rows) for group in groups if group.rows is not None]
     if any(gap.any() for gap in gaps):
-        patterns = [(len(np.unique(np.packbits(gap, axis=1), axis=0)),) for gap in gaps]
-        yield from counted("missing patterns", patterns)
+        parts = {"": gaps}
+        if analysis.table.nlevels > 1:  # the variables of whole clusters come last
+            ends = [len(block.variables.observed) for block in analysis.table.blocks[::2]]
+            halves = zip(*(np.hsplit(gap, [end]) for gap, end in zip(gaps, ends)))
+            parts = {f" -- level {i + 1}": list(half) for i, half in enumerate(halves)}
+        for level, part in parts.items():
+            patterns = [(len(np.unique(np.packbits(gap, axis=1), axis=0)),) for gap in part]
+            yield from counted(f"missing patterns{level}", patterns)
     if auxiliary := analysis.table.blocks[0].variables.auxiliary:
         yield line("Number of auxiliary variables", len(auxiliary))
     if design.sampling_weights is not None:
@@ -174,9 +180,13 @@ def fit_measure_lines(analysis: Analysis, measures: Mapping[str, float]) -> list
     if "chisq_within" in measures:
         lines += ["", "Level-specific Fit Measures (other level saturated):", ""]
         lines.append(line("", "Within", "Between"))
-        for name, label in (baseline | incremental | {"rmsea": "RMSEA", "srmr": "SRMR"}).items():
-            values = [measures[f"{name}_{at}"] for at in _LEVELS]
-            lines.append(line(label, *(map(_whole, values) if name == "df" else values)))
+        plain_indices = incremental | {"rmsea": "RMSEA"}
+        labels = baseline | {f"{n}_scaled": f"{text} (scaled)" for n, text in baseline.items()}
+        labels |= plain_indices | {f"{n}_robust": f"Robust {t}" for n, t in plain_indices.items()}
+        for name, label in (labels | {"srmr": "SRMR"}).items():
+            if f"{name}_between" in measures:
+                values = [measures.get(f"{name}_{at}", np.nan) for at in _LEVELS]
+                lines.append(line(label, *(map(_whole, values) if name[:2] == "df" else values)))
     return lines
 
 

@@ -18,7 +18,7 @@ from semlite.model.composites import has_composites
 from semlite.model.constraints import Functions, linear_equalities
 from semlite.model.layout import Layout, cells_of
 from semlite.model.structure import build_structure, slopes_of_rows
-from semlite.model.table import Block, Parameter, Role, position_label
+from semlite.model.table import Block, Parameter, ParameterTable, Role, position_label
 from semlite.runtime import Array
 from semlite.solve.linear import dense
 from semlite.stats.standardize import multipliers
@@ -50,7 +50,8 @@ def modification_indices(analysis: Analysis) -> pd.DataFrame:
     table, rows, numbers = analysis.table, [], []
     for i, block in enumerate(table.blocks):
         fixed = [k for k, row in enumerate(block.rows) if _could_be_free(row)]
-        absent = list(_absent_rows(block))
+        held = _held_at_both_levels(table, block.group)
+        absent = [row for row in _absent_rows(block) if row.op != "~" or row.lhs not in held]
         for start in range(0, max(len(absent), 1), AT_ONCE):
             added, freed = absent[start : start + AT_ONCE], fixed if start == 0 else []
             numbers.append(_indices(analysis, i, freed, added))
@@ -64,6 +65,14 @@ def modification_indices(analysis: Analysis) -> pd.DataFrame:
             keys[axis] = [getattr(block, axis) + 1 for block, _ in rows]
     values = {"mi": mi, "epc": epc, "sepc_lv": sepc_lv, "sepc_all": sepc_all}
     return pd.DataFrame(keys | {name: column[order] for name, column in values.items()})
+
+
+def _held_at_both_levels(table: ParameterTable, group: int) -> set[str]:
+    """The fixed predictors, if one is at two levels: then no level's likelihood factors alone."""
+    first, *others = (table.blocks[i] for i in table.levels_of(group))
+    shared = {n for block in others for n in block.variables.observed}
+    copied = {r.lhs for block in (first, *others) for r in block.rows if r.role is Role.SAMPLE}
+    return copied if copied & shared & set(first.variables.observed) else set()
 
 
 def _could_be_free(row: Parameter) -> bool:

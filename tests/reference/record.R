@@ -13,7 +13,7 @@ columns <- function(table, wanted) {
 }
 
 fit_case <- function(case, changes = list()) {
-  options <- modifyList(c(list(model = case$model, bad_marker_crit = 0), case$options), changes)
+  options <- modifyList(c(list(model = case$model, bad_marker_crit = 0), case$options, case$lavaan_options), changes)
   names(options) <- gsub("_", ".", names(options))
   options$data <- read.csv(case$file, check.names = FALSE)
   do.call(if (is.null(case$call)) "sem" else case$call, options)
