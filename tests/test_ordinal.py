@@ -158,3 +158,18 @@ def test_trouble_in_the_data_is_named():
 def test_what_cannot_apply_is_refused(line, options, message):
     with pytest.raises(sl.SemliteError, match=message):
         fit(f"{FACTORS}\n{line}", **options)
+
+
+@given(st.integers(0, 10**6))
+def test_theta_finds_the_solution_of_delta_with_skewed_and_reversed_items(seed):
+    rng = np.random.default_rng(seed)
+    loadings = rng.uniform(0.5, 0.8, 5) * rng.choice([1, -1], 5)
+    responses = rng.normal(0.5, 1, (600, 1)) * loadings
+    responses += np.sqrt(1 - loadings**2) * rng.normal(size=(600, 5))
+    data = pd.DataFrame(np.digitize(responses, [-1, 0, 0.7, 1.4]), columns=list("abcde"))
+    delta, theta = (
+        sl.cfa("f =~ a + b + c + d + e", data, ordered=True, parameterization=name)
+        for name in ("delta", "theta")
+    )
+    assert theta.trace[-1] == pytest.approx(delta.trace[-1], abs=1e-9)
+    assert theta.trace[0] < 1  # the thresholds start where they fit

@@ -109,7 +109,7 @@ def ordinal_moments(
     first, second = np.triu_indices(p, 1)
     if len(continuous):
         of_pairs *= (deviations[first] * deviations[second])[:, None]
-    for v, of_variance in zip(continuous, of_variances):
+    for v, of_variance in zip(continuous.tolist(), of_variances):
         own = (first == v) | (second == v)
         of_pairs[own] += np.outer(cov[first[own], second[own]] / (2 * variances[v]), of_variance)
     influence *= n
@@ -166,10 +166,15 @@ def _correlations(
     for code, found, message in findings:
         a, b = np.nonzero(np.triu(found, 1))
         if len(a):
-            shown = listed((f"{names[i]} with {names[j]}" for i, j in zip(a, b)), most=5) + where
-            variables = tuple(names[v] for v in np.union1d(a, b))
+            shown = (
+                listed(
+                    (f"{names[i]} with {names[j]}" for i, j in zip(a.tolist(), b.tolist())), most=5
+                )
+                + where
+            )
+            blamed = tuple(names[v] for v in np.union1d(a, b))
             informative = code == "sparse_table"
-            diagnostics.append(Diagnostic(code, message.format(shown), variables, informative))
+            diagnostics.append(Diagnostic(code, message.format(shown), blamed, informative))
     return cor, tuple(diagnostics)
 
 

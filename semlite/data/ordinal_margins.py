@@ -51,7 +51,9 @@ def probit_margin(name: str, values: np.ndarray, x: np.ndarray, weights: np.ndar
     weighted = scores.T * weights
     influence = np.linalg.pinv(weighted @ scores, hermitian=True) @ weighted
     residuals = -slopes.sum(0) * seen
-    return Margin(estimates, influence, np.vstack(jacobian), weights, residuals, k, codes, limits)
+    return Margin(
+        estimates, influence, np.concatenate(jacobian), weights, residuals, k, codes, limits
+    )
 
 
 def _probit_scores(limits: np.ndarray, jacobian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +70,7 @@ def _maximise_probit(
     def loglik(at: np.ndarray) -> float:
         return weights @ np.log(interval(*(jacobian @ at + offset)))
 
-    stacked = np.vstack(jacobian)
+    stacked = np.concatenate(jacobian)
     for _ in range(60):
         limits = jacobian @ estimates + offset
         slopes, scores = _probit_scores(limits, jacobian)
@@ -117,4 +119,4 @@ def linear_margin(name: str, values: np.ndarray, x: np.ndarray, weights: np.ndar
         information[-1, -1] = weights.sum() / (2 * variance**2)
     influence = np.linalg.solve(information, weighted)
     estimates = np.append(coefficients, variance)
-    return Margin(estimates, influence, np.vstack(jacobian), weights, residuals)
+    return Margin(estimates, influence, np.concatenate(jacobian), weights, residuals)

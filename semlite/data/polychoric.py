@@ -80,7 +80,7 @@ def _from_tables(
     edges[:, 0] = -FAR
     codes = np.zeros((len(margins), len(margins[0].weights)), np.intp)
     for v in np.union1d(first, second):
-        edges[v, 1 : sizes[v]], codes[v] = margins[v].estimates, margins[v].codes
+        edges[v, 1 : sizes[v]], codes[v] = margins[v].estimates, np.asarray(margins[v].codes)
     cells = (m * codes)[first]
     cells += codes[second]
     cells += k * m * np.arange(len(first))[:, None]

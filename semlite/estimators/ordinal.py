@@ -178,18 +178,19 @@ def ordinal_least_squares(
 ) -> OrdinalLeastSquares:
     x, values, names = fixed_predictors(blocks[0]), group.values, np.array(group.names, object)
     y = np.setdiff1d(np.arange(len(names)), x)
+    modelled = tuple(names[y])
     numeric = np.array([name not in group.categories for name in names]) & ~np.isnan(values).any(0)
     if numeric.any() and group.nobs:
         mean, cov = sample_moments(values[:, numeric], group.weights)
         check_covariance(cov, mean, tuple(names[numeric]), group.nobs, group.where)
     sample = ordinal_moments(
-        values[:, y], names[y], group.categories, values[:, x], group.weights, group.where
+        values[:, y], modelled, group.categories, values[:, x], group.weights, group.where
     )
     # The influence is already weighted. As in lavaan, clusters change Γ but not W.
     influence, design = sample.influence, replace(group, weights=None)
     root = gamma_root(replace(design, clusters=None), influence.__getitem__, influence.shape[1])
     if estimator != "ULS":
-        _refuse_infinite_weights(sample, names[y], group.where)
+        _refuse_infinite_weights(sample, modelled, group.where)
     weights = _choose_weights(estimator, root, group.where)
     if group.clusters is not None:
         root = gamma_root(design, influence.__getitem__, influence.shape[1])
@@ -197,7 +198,7 @@ def ordinal_least_squares(
     mean, cov = sample_moments(values[:, x], group.weights)
     divisor = group.size if group.weights is None else group.nobs  # as in lavaan
     of_predictors = Moments(mean, cov * (group.nobs / divisor))
-    return OrdinalLeastSquares(group, estimator, tuple(names[y]), x, of_predictors, sample, weights)
+    return OrdinalLeastSquares(group, estimator, modelled, x, of_predictors, sample, weights)
 
 
 def _refuse_infinite_weights(sample: OrdinalMoments, names: Sequence[str], where: str) -> None:
