@@ -110,7 +110,7 @@ class FullInformation:
 
     @cached_property
     def unrestricted(self) -> tuple[Moments, ...]:
-        (centre, scale), (mean, cov) = self.units, moments_of(self.saturated.start)
+        (centre, scale), (mean, cov) = self.units, moments_of(self.saturated.moments)
         return (Moments(centre + scale * mean, cov * (scale[:, None] * scale)),)
 
     @property
@@ -225,6 +225,16 @@ class FullInformation:
 
         root = gamma_root(self.group, gradients, width)
         return root.T @ root / 4
+
+    def saturated_influence(self, matrix: Array, i: Array, j: Array) -> Array:
+        """Each row's influence on these cells of matrix·M·matrix', for the saturated M."""
+        both, (row, col, copies, _) = matrix @ self.saturated.moments, triangle(matrix.shape[1])
+        slopes = both[i][:, row] * both[j][:, col] + both[i][:, col] * both[j][:, row]
+        response = self.saturated_information().inverse @ (slopes * copies / 4).T
+        found = np.empty((self.group.nobs, len(i)))
+        for positions, gradients in self.gradients(self.saturated.moments):
+            found[positions] = gradients @ response
+        return found
 
     @cached_property
     def _saturated_trace(self) -> float:

@@ -32,7 +32,7 @@ def _counted_rows(group: Group) -> Array:
 
 def check_dependence(group: Group, saturated: Saturated) -> None:
     """Raise if the search failed because columns are dependent in rows enough to show it."""
-    if saturated.converged or not (involved := _collapsing(saturated)).any():
+    if saturated.failed_at is None or not (involved := _collapsing(saturated.failed_at)).any():
         return
     values = _counted_rows(group)[:, involved]
     whole = values[~np.isnan(values).any(axis=1)]
@@ -54,9 +54,9 @@ def check_predictors(group: Group, fixed: Array, together: Array, saturated: Sat
         )
 
 
-def _collapsing(saturated: Saturated) -> Array:
+def _collapsing(moments: Array) -> Array:
     """The variables in the combinations whose variance the search was taking to 0."""
-    variances, axes = np.linalg.eigh(moments_of(saturated.moments).cov)
+    variances, axes = np.linalg.eigh(moments_of(moments).cov)
     weight = np.linalg.norm(axes[:, variances < NEARLY_SINGULAR], axis=1)
     return weight > 1e-3 * weight.max()
 
@@ -66,13 +66,13 @@ def _names(group: Group, chosen: Array) -> tuple[str, ...]:
 
 
 def saturated_notes(group: Group, saturated: Saturated) -> Iterator[Diagnostic]:
-    if saturated.converged:
+    if saturated.failed_at is None:
         return
     consequence = (
         "The model's estimates and standard errors do not depend on it, but there is no χ² test "
         "and no fit index. Use fewer variables, or leave out those with the most gaps."
     )
-    if (involved := _collapsing(saturated)).any():
+    if (involved := _collapsing(saturated.failed_at)).any():
         names = _names(group, involved)
         whole = int((~np.isnan(group.values[:, involved]).any(axis=1)).sum())
         message = (

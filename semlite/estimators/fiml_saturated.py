@@ -10,38 +10,42 @@ from semlite.data.patterns import Batch
 from semlite.estimators.fiml_likelihood import expect, lower, precision_hessian, triangle
 from semlite.estimators.ml import logdet_and_inverse
 from semlite.runtime import Array
-from semlite.solve.newton import Point, minimize
+from semlite.solve.newton import Outcome, Point, minimize
 
 TOLERANCE = 1e-9  # on the distance to the maximum, in standard deviations of one row
-NEWTON_STEPS = 50
+NEWTON_STEPS = 40
+COLLAPSED = 1e-8  # an eigenvalue of M below which the Hessian is all rounding error
 
 
 class Saturated(NamedTuple):
-    moments: Array  # M; if it did not converge, where the search ended
+    """Without a maximum, an early step of EM stands in for it, for starting values alone."""
+
+    moments: Array  # M
     deviance: float
-    converged: bool
-    start: Array  # a definite M to take starting values from, whatever came of the search
+    failed_at: Array | None = None  # the M at which a search without success ended
+
+    @property
+    def converged(self) -> bool:
+        return self.failed_at is None
 
 
 def saturate(batches: Sequence[Batch], together: Array) -> Saturated:
     """For standardized rows. `together` says which cells of M some row observes."""
     found = _em(batches, together)
-    if found.converged or is_singular(found.moments):
+    if found.failed_at is None or np.linalg.eigvalsh(found.failed_at)[0] < COLLAPSED:
         return found
-    return _newton(batches, together, found)
-
-
-def is_singular(moments: Array) -> bool:
-    return np.linalg.eigvalsh(moments)[0] < len(moments) * UNEXPLAINED
+    outcome, moments = _newton(batches, together, found.failed_at)
+    if outcome.converged:
+        return Saturated(moments, outcome.point.value)
+    return found._replace(failed_at=moments)
 
 
 def _em(batches: Sequence[Batch], together: Array) -> Saturated:
     """M ← S (Dempster, Laird and Rubin 1977), for as long as Newton's method would cost more."""
-    size = len(together)
+    size, previous = len(together), np.inf
     # Unobserved pairs start off 0, where what depends on their square would look identified.
-    moments = start = np.eye(size) + ~together * 0.3 / size
-    previous = deviance = np.inf
-    for step in range(max(4 * size, 20)):
+    moments = np.eye(size) + ~together * 0.3 / size
+    for step in range(max(4 * size, size**2 // 8)):
         try:
             logdet, precision = logdet_and_inverse(moments)
             if precision.diagonal().max() > 1 / UNEXPLAINED:
@@ -52,19 +56,19 @@ def _em(batches: Sequence[Batch], together: Array) -> Saturated:
         change = precision @ (products - moments)
         length = np.sqrt(abs(np.vdot(change, change.T)))
         # The steps shrink at a steady rate, so all that is left is a geometric series.
-        rounding = 4e-16 * precision.trace()
-        if length <= max(TOLERANCE * (1 - length / previous), rounding):
-            return Saturated(products, deviance, True, products)
-        start = moments if step <= 3 else start
+        if length <= max(TOLERANCE * (1 - length / previous), 4e-16 * precision.trace()):
+            return Saturated(products, deviance)
+        if step <= 3:
+            early = moments, deviance
         moments, previous = products, length
-    return Saturated(moments, deviance, False, start)
+    return Saturated(*early, failed_at=moments)
 
 
-def _newton(batches: Sequence[Batch], together: Array, near: Saturated) -> Saturated:
+def _newton(batches: Sequence[Batch], together: Array, start: Array) -> tuple[Outcome, Array]:
     """In K. The cells of pairs that no row observes stay put, which leaves all others free."""
     size, free = len(together), np.flatnonzero(lower(together))
     _, _, copies, position = triangle(size)
-    origin = lower(np.linalg.inv(near.moments))
+    origin = lower(np.linalg.inv(start))
 
     def precision_at(x: Array) -> Array:
         cells = origin.copy()
@@ -83,6 +87,4 @@ def _newton(batches: Sequence[Batch], together: Array, near: Saturated) -> Satur
 
     outcome = minimize(objective, origin[free], max_iterations=NEWTON_STEPS)
     moments = np.linalg.inv(precision_at(outcome.x))
-    moments = (moments + moments.T) / 2
-    start = moments if outcome.converged else near.start
-    return Saturated(moments, outcome.point.value, outcome.converged, start)
+    return outcome, (moments + moments.T) / 2

@@ -130,7 +130,7 @@ def _lisrel_gfi(analysis: Analysis) -> float:
     found = []
     for layout, data in zip(analysis.solved.layouts, _discrepancies(analysis)):
         moments = data.model_at(layout, layout.x)[1]
-        model, (mean, cov) = moments_of(moments), moments_of(data.saturated.start)
+        model, (mean, cov) = moments_of(moments), moments_of(data.saturated.moments)
         left, whole = _squared_lengths(
             data,
             moments,
