@@ -56,9 +56,6 @@ class Outcome:
         return len(self.values) - 1
 
 
-IDENT, UP, DOWN, FIRST = 0, 4, 3, 1e-6
-
-
 def minimize(
     objective: Objective,
     start: Array,
@@ -119,7 +116,7 @@ def minimize(
             return stop(Status.CONVERGED if convex and decrement < 1e-9 * size else Status.STALLED)
         x, point, shortened = found
         # A step that overshot calls for more damping; one that did not, for less.
-        damping = max(UP * damping, FIRST) if shortened else damping / DOWN * (damping > RIDGE)
+        damping = max(4 * damping, FLAT) if shortened else damping / 3 * (damping > RIDGE)
         values.append(point.value)
     return stop(Status.OUT_OF_STEPS)
 
