@@ -16,7 +16,6 @@ from semlite.data.sample import Group, Sample
 from semlite.estimators.base import Discrepancy, gamma_root
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml import FullInformation
-from semlite.estimators.fiml_likelihood import triangle
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis, analyse
@@ -153,17 +152,11 @@ def _influence(
 
 
 def _through_saturated(data: FullInformation, matrix: Array, i: Array, j: Array) -> Array:
-    """An incomplete row acts through the saturated model's precision matrix K: dS = −S·dK·S."""
-    (centre, scale), (mean, cov), moments = data.units, data.unrestricted[0], data.saturated.moments
+    """An incomplete row acts through the saturated model's moments."""
+    (centre, scale), (mean, cov) = data.units, data.unrestricted[0]
     change = np.diag(np.append(scale / np.sqrt(cov.diagonal()), 1.0))
     change[:-1, -1] = (centre - mean) / np.sqrt(cov.diagonal())
-    both, (row, col, copies, _) = matrix @ change @ moments, triangle(len(moments))
-    slopes = (both[i][:, row] * both[j][:, col] + both[i][:, col] * both[j][:, row]) * copies / 4
-    response = data.saturated_information().inverse @ slopes.T
-    found = np.empty((data.group.nobs, len(i)))
-    for positions, gradients in data.gradients(moments):
-        found[positions] = gradients @ response
-    return found
+    return data.saturated_influence(matrix @ change, i, j)
 
 
 def _predicted(group: Group, x: Array) -> Array:
