@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semlite.data.clusters import read_clusters
-from semlite.data.moments import Moments
+from semlite.data.moments import Moments, correlations
 from semlite.data.patterns import pair_counts, row_logliks
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, ModelError, OptionError, listed
@@ -68,11 +68,18 @@ class TwoLevel:
         self.deviance: Deviance = kind(clusters, self.space)
         self.saturated = fit_saturated(clusters, self.space, self.deviance)
         if not self.saturated.converged:
-            raise DataError(
-                f"The covariances within and between clusters cannot be estimated{group.where}: "
-                "their likelihood has no maximum. Look for a variable that is a weighted sum of "
-                "others, or that has values in very few rows or clusters, and remove it."
-            )
+            self._refuse_unbounded()
+
+    def _refuse_unbounded(self) -> None:
+        within = self.space.unpack(self.saturated.theta)[0]
+        roots, axes = np.linalg.eigh(correlations(within))
+        blamed = np.array(self.clusters.names)[np.flatnonzero(np.abs(axes[:, 0]) > 0.05)]
+        cause = f"{listed(blamed)} are linearly dependent in the rows that have them all. "
+        raise DataError(
+            f"The covariances within and between clusters cannot be estimated{self.group.where}: "
+            f"their likelihood has no maximum. {cause if roots[0] < 1e-6 else ''}Remove any variable "
+            "that is a weighted sum of others, or that has values in very few rows or clusters."
+        )
 
     def _refuse_unseen_pairs(self) -> None:
         clusters = self.clusters

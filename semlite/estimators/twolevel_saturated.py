@@ -12,9 +12,10 @@ import numpy as np
 from semlite.data.clusters import Clusters
 from semlite.estimators.twolevel_moments import Deviance, Space
 from semlite.runtime import Array
-from semlite.solve.newton import Point, minimize
+from semlite.solve.newton import Point, Status, minimize
 
 SINGULAR = 1e-7  # a variance between clusters, as a share of the whole, that counts as 0
+LEGS, LEG = 20, 15
 
 
 class Saturated(NamedTuple):
@@ -62,9 +63,14 @@ def fit_saturated(clusters: Clusters, space: Space, deviance: Deviance) -> Satur
         hessian[part, part] += 2 * (axes.T @ g @ axes)[i[:, None], i] * same_column
         return Point(value / nobs, gradient / nobs, hessian / nobs)
 
-    outcome = minimize(
-        point, start, information=lambda x: point(x, True).hessian, max_iterations=200
-    )
+    for _ in range(LEGS):  # in legs, so that a slide toward a singular Σ within is seen early
+        outcome = minimize(
+            point, start, information=lambda x: point(x, True).hessian, max_iterations=LEG
+        )
+        start = outcome.x
+        sliding = np.linalg.eigvalsh(space.unpack(start)[0])[0] < 1e-10
+        if outcome.status is not Status.OUT_OF_STEPS or sliding:
+            break
     theta, factor = moments(outcome.x)
     variances, axes = np.linalg.eigh(factor @ factor.T)
     flat = axes[:, variances < SINGULAR * max(variances[-1], 1 / clusters.sizes.max())]
