@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 
 from semlite.data.moments import Moments
 from semlite.data.patterns import Batch, batches, condensed, moments_of, pair_counts, row_logliks
@@ -33,6 +33,8 @@ from semlite.estimators.fiml_likelihood import (
     precision_hessian,
     row_gradients,
     triangle,
+    unobserved_changes,
+    whitening,
 )
 from semlite.estimators.fiml_saturated import Saturated, saturate
 from semlite.estimators.ml import LOG_2PI, logdet_and_inverse
@@ -45,11 +47,18 @@ _NEEDS_COMPLETE_DATA = 'Corrections from fourth moments need complete data. Use 
 
 
 class SaturatedInformation(NamedTuple):
-    """For one row, in lower(K), at the saturated estimates."""
+    """The saturated model's, for one row, in coordinates in which complete data would give I.
 
-    observed: Array  # A
-    inverse: Array  # A⁻¹, among the changes that leave the fixed predictors' moments alone
-    complete: Array  # what A would be without gaps
+    They are multiples of lower(R dM R'), without the cells that the model takes as given.
+    """
+
+    basis: Array  # R
+    observed_root: Array  # upper triangular, with U'U = A; NaN if A is not positive definite
+
+    def coordinates(self, changes: Array) -> Array:
+        """Of changes lower(R dM R'), one in each row."""
+        given = changes.shape[1] - len(self.observed_root)
+        return changes[:, given:] * np.sqrt(triangle(len(self.basis)).copies[given:] / 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,71 +185,69 @@ class FullInformation:
     def fisher(self, levels: Levels, x: Array) -> Derivatives:
         return self.derivatives("expected", levels, x)
 
-    def gradients(
-        self, moments: Array, piece: slice = slice(None)
-    ) -> Iterator[tuple[Array, Array]]:
-        """Positions of rows, and their deviances' gradients in lower(K)."""
-        precision, copies = np.linalg.inv(moments), triangle(len(moments)).copies
+    def _gradients(self, basis: Array, piece: slice = slice(None)) -> Iterator[tuple[Array, Array]]:
+        """Positions of rows, and their `row_gradients`."""
         for batch in batches(self.standardized(piece)):
-            gradients = row_gradients(batch, precision, moments)
-            gradients *= copies
-            yield batch.positions, gradients
+            yield batch.positions, row_gradients(batch, basis)
 
     def scores(self, levels: Levels, x: Array) -> Array:
         _, moments, z = self.model_at(levels[0], x)
-        kz = np.linalg.solve(moments, z)
-        moves = jacobian(levels[0].ram, kz, *triangle(len(moments))[:2]) / 2
+        basis, (row, col, copies, _) = whitening(moments), triangle(len(moments))
+        moves = jacobian(levels[0].ram, basis @ z, row, col) * copies[:, None] / 2
         scores = np.empty((self.group.nobs, len(x)))
-        for positions, gradients in self.gradients(moments):
+        for positions, gradients in self._gradients(basis):
             scores[positions] = gradients @ moves
         return by_unit(self.group, scores)
 
     def saturated_information(self) -> SaturatedInformation:
-        moments = self.saturated.moments
-        step = expect(self.batches, np.linalg.inv(moments), 0.0, "observed")
-        observed = precision_hessian(moments, step) / 2
-        complete = kronecker(np.outer(lower(moments), lower(moments) / 2), len(moments))
-        # A pair that no row observes has no information, and its cell of K can stay put.
-        idle = np.flatnonzero(~lower(self.together))
-        observed[idle], observed[:, idle] = 0.0, 0.0
-        observed[idle, idle] = 1.0
-        root, failed = dpotrf(observed)
-        inverse = np.full(root.shape, np.nan) if failed else dpotri(root, overwrite_c=True)[0].T
-        inverse += np.tril(inverse, -1).T
-        inverse[idle, idle] = 0.0
-        held = complete[lower(self.fixed & self.together)]  # rows of ∂M/∂K, but for a factor
-        towards = held @ inverse
-        inverse -= towards.T @ np.linalg.solve(towards @ held.T, towards)
-        return SaturatedInformation(observed, inverse, complete)
+        given, basis = (
+            int(lower(self.fixed).sum()),
+            whitening(self.saturated.moments, self.fixed.diagonal()),
+        )
+        lengths = np.sqrt(triangle(len(basis)).copies[given:])
+        observed = precision_hessian(self.batches, basis.T @ basis, basis)[given:, given:]
+        observed /= lengths[:, None] * lengths
+        if not self.together.all():  # no score has a part in these directions, so any value serves
+            flat = np.linalg.qr(
+                lengths[:, None] * unobserved_changes(basis, self.together)[given:]
+            )[0]
+            observed += flat @ flat.T
+        root, failed = dpotrf(observed.T)
+        return SaturatedInformation(basis, root * np.nan if failed else root)
 
-    def saturated_score_products(self) -> Array:
-        """B, the first-order information in lower(K)."""
-        width = len(lower(self.together))
+    def saturated_scores(self, information: SaturatedInformation) -> Array:
+        """A root of the first-order information B."""
+        width = len(information.observed_root)
 
-        def gradients(piece: slice) -> Array:
+        def scores(piece: slice) -> Array:
             found = np.empty((len(self.group.values[piece]), width))
-            for positions, each in self.gradients(self.saturated.moments, piece):
-                found[positions] = each
+            for positions, gradients in self._gradients(information.basis, piece):
+                found[positions] = information.coordinates(gradients)
             return found
 
-        root = gamma_root(self.group, gradients, width)
-        return root.T @ root / 4
+        return gamma_root(self.group, scores, width)
 
     def saturated_influence(self, matrix: Array, i: Array, j: Array) -> Array:
         """Each row's influence on these cells of matrix·M·matrix', for the saturated M."""
-        both, (row, col, copies, _) = matrix @ self.saturated.moments, triangle(matrix.shape[1])
+        information = self.saturated_information()
+        both, (row, col, _, _) = (
+            matrix @ np.linalg.inv(information.basis),
+            triangle(matrix.shape[1]),
+        )
         slopes = both[i][:, row] * both[j][:, col] + both[i][:, col] * both[j][:, row]
-        response = self.saturated_information().inverse @ (slopes * copies / 4).T
+        response = dpotrs(information.observed_root, information.coordinates(slopes).T)[0]
         found = np.empty((self.group.nobs, len(i)))
-        for positions, gradients in self.gradients(self.saturated.moments):
-            found[positions] = gradients @ response
+        for positions, gradients in self._gradients(information.basis):
+            found[positions] = information.coordinates(gradients) @ response
         return found
 
     @cached_property
     def _saturated_trace(self) -> float:
         if not self.saturated.converged:
             return np.nan
-        return float(np.vdot(self.saturated_information().inverse, self.saturated_score_products()))
+        information = self.saturated_information()
+        half = dtrtrs(information.observed_root, self.saturated_scores(information).T, trans=1)[0]
+        return float(np.linalg.norm(half) ** 2)
 
     def saturated_trace(self, levels: Levels) -> float:
         return self._saturated_trace

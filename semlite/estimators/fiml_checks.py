@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from semlite.data.checks import check_covariance, check_variation
-from semlite.data.moments import sample_moments
+from semlite.data.moments import correlations, sample_moments
 from semlite.data.patterns import moments_of
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, listed
-from semlite.estimators.fiml_saturated import Saturated
+from semlite.estimators.fiml_saturated import COLLAPSED, Saturated
 from semlite.runtime import Array
 
 MOST_VARIABLES = 120  # the saturated model's information has p⁴/4 entries: 440 MB here
@@ -39,8 +39,18 @@ def check_dependence(group: Group, saturated: Saturated) -> None:
     # Any p rows lie in a plane. Without gaps, though, too few rows leave nothing to estimate.
     if len(whole) > 2 * whole.shape[1] + 10 or len(whole) == len(values):
         mean, cov = sample_moments(whole)
-        if (cov.diagonal() > 0).all():
-            check_covariance(cov, mean, _names(group, involved), len(whole), group.where)
+        if not (cov.diagonal() > 0).all():
+            return
+        names = _names(group, involved)
+        check_covariance(cov, mean, names, len(whole), group.where)
+        variances, axes = np.linalg.eigh(correlations(cov))
+        if variances[0] < 10 * COLLAPSED:
+            names = tuple(name for name, weight in zip(names, axes[:, 0]) if abs(weight) > 0.01)
+            raise DataError(
+                f"The columns {listed(names)} are so nearly dependent{group.where} that rounding "
+                'error would spoil missing="ml". Centre a variable before taking its powers or '
+                "products, or remove one of the columns."
+            )
 
 
 def check_predictors(group: Group, fixed: Array, together: Array, saturated: Saturated) -> None:

@@ -71,15 +71,19 @@ def _pattern_sum(batch: Batch, completed: Completed, observed: bool) -> Array:
     """C is mostly zeros where a row has few gaps, and then a sparse product is the quicker."""
     shape = batch.reach[0], len(triangle(batch.rows.shape[1]).row)
     pattern, cell, value = _covariance_cells(batch, completed)
-    if observed:
-        n = np.searchsorted(batch.pattern, shape[0])  # complete rows add nothing
-        other = _row_products(np.sqrt(2) * completed.rows[:n])
-        if n > shape[0]:
-            other = _scattered(batch.pattern[:n], np.arange(n), np.ones(n), (shape[0], n)) @ other
-    else:
-        other = np.zeros(shape)
+    other = _twice_products(batch, completed.rows) if observed else np.zeros(shape)
     other[pattern, cell] += batch.weight[pattern] * value
     return _scattered(cell, pattern, value, shape[::-1]) @ other
+
+
+def _twice_products(batch: Batch, rows: Array) -> Array:
+    """lower(2T) of each pattern that has gaps."""
+    count = batch.reach[0]
+    n = int(np.searchsorted(batch.pattern, count))
+    products = _row_products(np.sqrt(2) * rows[:n])
+    if n == count:
+        return products
+    return _scattered(batch.pattern[:n], np.arange(n), np.ones(n), (count, n)) @ products
 
 
 def _scattered(row: Array, col: Array, value: Array, shape: tuple[int, ...]) -> Any:
@@ -110,14 +114,21 @@ def _row_products(rows: Array) -> Array:
     return products
 
 
-def row_gradients(batch: Batch, precision: Array, moments: Array) -> Array:
-    """Each row's own lower(S − M), for a batch without weights."""
-    completed = complete(batch, precision)
-    pattern, cell, value = _covariance_cells(batch, completed)
-    rest = np.tile(-lower(moments), (len(batch.weight), 1))
-    rest[pattern, cell] += value
-    gradients = _row_products(completed.rows)
-    gradients += rest[batch.pattern]
+def _covariances_in(basis: Array, batch: Batch, completed: Completed) -> Array:
+    """lower(RCR') of each pattern."""
+    row, col, _, _ = triangle(len(basis))
+    columns = basis.T[batch.missing.T]
+    whole = columns.transpose(0, 2, 1) @ (completed.cov.transpose(2, 0, 1).copy() @ columns)
+    return whole.reshape(len(whole), -1).take(row * len(basis) + col, axis=1)
+
+
+def row_gradients(batch: Batch, basis: Array) -> Array:
+    """Each row's own lower(R(S − M)R'), where R'R = K, for a batch without weights."""
+    completed = complete(batch, basis.T @ basis)
+    gradients = _row_products(completed.rows @ basis.T)
+    gradients += (_covariances_in(basis, batch, completed) - lower(np.eye(len(basis))))[
+        batch.pattern
+    ]
     return gradients
 
 
@@ -144,7 +155,32 @@ def _kept_shuffle(size: int) -> tuple[tuple[slice, Array, Array], ...]:
     return tuple(_shuffle(size))
 
 
-def precision_hessian(moments: Array, expectation: Expectation) -> Array:
-    """Of the deviance, in lower(K), given an E step with the observed information."""
-    whole = lower(moments)
-    return kronecker(whole[:, None] * whole - expectation.pattern_sum, len(moments))
+def precision_hessian(batches: Sequence[Batch], precision: Array, basis: Array) -> Array:
+    """Of the deviance in lower(J), where K = R'JR: the precision matrix of the variables R·y.
+
+    In K itself the Hessian's condition number is the square of M's, which a year beside its square
+    takes beyond what floats can hold. Here R is to make the variables about independent.
+    """
+    whole = lower(basis @ np.linalg.solve(precision, basis.T))
+    total = np.outer(whole, whole)
+    for batch in (batch for batch in batches if batch.reach):
+        completed, count = complete(batch, precision), batch.reach[0]
+        cov = _covariances_in(basis, batch, completed)[:count]
+        other = _twice_products(batch, completed.rows @ basis.T)
+        other += batch.weight[:count, None] * cov
+        total -= cov.T @ other
+    return kronecker(total, len(basis))
+
+
+def whitening(moments: Array, first: Array | None = None) -> Array:
+    """R with RMR' = I. Its first rows involve only the variables that `first` marks."""
+    order = np.arange(len(moments)) if first is None else np.argsort(~first, kind="stable")
+    basis = np.empty(moments.shape)
+    basis[:, order] = np.linalg.inv(np.linalg.cholesky(moments[np.ix_(order, order)]))
+    return basis
+
+
+def unobserved_changes(basis: Array, together: Array) -> Array:
+    """Columns lower(R dM R'), where dM changes the covariance of a pair that no row observes."""
+    (row, col, _, _), (a, b) = triangle(len(basis)), np.nonzero(np.tril(~together))
+    return basis[:, a][row] * basis[:, b][col] + basis[:, b][row] * basis[:, a][col]

@@ -5,16 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semlite.data.checks import UNEXPLAINED
 from semlite.data.patterns import Batch
-from semlite.estimators.fiml_likelihood import expect, lower, precision_hessian, triangle
+from semlite.estimators.fiml_likelihood import (
+    expect,
+    lower,
+    precision_hessian,
+    triangle,
+    unobserved_changes,
+    whitening,
+)
 from semlite.estimators.ml import logdet_and_inverse
 from semlite.runtime import Array
 from semlite.solve.newton import Outcome, Point, minimize
 
 TOLERANCE = 1e-9  # on the distance to the maximum, in standard deviations of one row
 NEWTON_STEPS = 40
-COLLAPSED = 1e-8  # an eigenvalue of M below which the Hessian is all rounding error
+COLLAPSED = 1e-8  # an eigenvalue of M at which it is as good as singular
 
 
 class Saturated(NamedTuple):
@@ -32,10 +38,10 @@ class Saturated(NamedTuple):
 def saturate(batches: Sequence[Batch], together: Array) -> Saturated:
     """For standardized rows. `together` says which cells of M some row observes."""
     found = _em(batches, together)
-    if found.failed_at is None or np.linalg.eigvalsh(found.failed_at)[0] < COLLAPSED:
+    if found.failed_at is None or np.linalg.eigvalsh(found.failed_at)[0] <= COLLAPSED:
         return found
     outcome, moments = _newton(batches, together, found.failed_at)
-    if outcome.converged:
+    if outcome.converged and np.linalg.eigvalsh(moments)[0] > COLLAPSED:
         return Saturated(moments, outcome.point.value)
     return found._replace(failed_at=moments)
 
@@ -48,7 +54,7 @@ def _em(batches: Sequence[Batch], together: Array) -> Saturated:
     for step in range(max(4 * size, size**2 // 8)):
         try:
             logdet, precision = logdet_and_inverse(moments)
-            if precision.diagonal().max() > 1 / UNEXPLAINED:
+            if precision.diagonal().max() > 1 / COLLAPSED:
                 break
             deviance, products, _, _ = expect(batches, precision, logdet)
         except np.linalg.LinAlgError:
@@ -65,26 +71,24 @@ def _em(batches: Sequence[Batch], together: Array) -> Saturated:
 
 
 def _newton(batches: Sequence[Batch], together: Array, start: Array) -> tuple[Outcome, Array]:
-    """In K. The cells of pairs that no row observes stay put, which leaves all others free."""
-    size, free = len(together), np.flatnonzero(lower(together))
-    _, _, copies, position = triangle(size)
-    origin = lower(np.linalg.inv(start))
-
-    def precision_at(x: Array) -> Array:
-        cells = origin.copy()
-        cells[free] = x
-        return cells[position]
+    """In K. Its cells for pairs that no row observes stay put, which leaves all else in M free."""
+    basis, (_, _, copies, position) = whitening(start), triangle(len(start))
+    held = np.linalg.qr(copies[:, None] * unobserved_changes(basis, together))[0]
 
     def objective(x: Array) -> Point:
-        precision = precision_at(x)
+        precision = basis.T @ x[position] @ basis
         try:
             logdet, moments = logdet_and_inverse(precision)
-            at = expect(batches, precision, -logdet, "observed")
+            deviance, products, _, _ = expect(batches, precision, -logdet)
         except np.linalg.LinAlgError:
             return Point(np.nan, x, np.zeros((0, 0)))
-        gradient = (copies * lower(at.products - moments))[free]
-        return Point(at.deviance, gradient, precision_hessian(moments, at)[np.ix_(free, free)])
+        gradient = copies * lower(basis @ (products - moments) @ basis.T)
+        hessian = precision_hessian(batches, precision, basis)
+        if held.size:
+            hessian -= held @ (held.T @ hessian)
+            hessian -= (hessian @ held - held) @ held.T
+        return Point(deviance, gradient - held @ (gradient @ held), hessian)
 
-    outcome = minimize(objective, origin[free], max_iterations=NEWTON_STEPS)
-    moments = np.linalg.inv(precision_at(outcome.x))
+    outcome = minimize(objective, lower(np.eye(len(start))), max_iterations=NEWTON_STEPS)
+    moments = np.linalg.inv(basis.T @ outcome.x[position] @ basis)
     return outcome, (moments + moments.T) / 2

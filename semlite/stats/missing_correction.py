@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
+from scipy.linalg.lapack import dpotrs, dtrtri
 
-from semlite.estimators.fiml import FullInformation
+from semlite.estimators.fiml import FullInformation, SaturatedInformation
 from semlite.estimators.fiml_likelihood import triangle
 from semlite.estimators.fitting import Solved
 from semlite.estimators.ml import logdet_and_inverse
@@ -51,39 +52,40 @@ def complete_data_misfits(models: Sequence[Solved], robust: bool) -> list[Misfit
 
 def _parts(data: FullInformation, g: int, models: Sequence[Solved], robust: bool) -> list[Parts]:
     """The large matrices are made once for all models, and kept for one group at a time."""
-    observed, inverse, complete = data.saturated_information()
-    trace, unused = np.vdot(inverse, complete), np.zeros((0, 0))
+    information = data.saturated_information()  # in coordinates in which W = I
+    root = information.observed_root
     if robust:
-        first_order = data.saturated_score_products()
-        spread = inverse @ first_order
-        trace = np.vdot(complete @ inverse, spread)
+        scores = data.saturated_scores(information)
+        influence = dpotrs(root, scores.T)[0].T
+    else:
+        scores = influence = np.zeros((0, len(root)))
+    trace = float(np.linalg.norm(influence if robust else dtrtri(root)[0]) ** 2)
     found = []
     for model in models:
-        discrepancy, delta = _discrepancy_and_slopes(data, g, model)
-        weighted = delta.T @ complete
-        found.append(
-            Parts(
-                data.group.nobs * discrepancy,
-                float(trace),
-                delta.T @ observed @ delta,
-                weighted @ delta,
-                delta.T @ first_order @ delta if robust else unused,
-                weighted @ spread @ delta if robust else unused,
-            )
+        discrepancy, delta = _discrepancy_and_slopes(data, g, model, information)
+        weighted, projected = root @ delta, scores @ delta
+        matrices = (
+            weighted.T @ weighted,
+            delta.T @ delta,
+            projected.T @ projected,
+            (influence @ delta).T @ projected,
         )
+        found.append(Parts(data.group.nobs * discrepancy, trace, *matrices))
     return found
 
 
-def _discrepancy_and_slopes(data: FullInformation, g: int, model: Solved) -> tuple[float, Array]:
-    """The complete-data F; and Δ, for the changes of μ and Σ, in the saturated model's lower(K)."""
-    structure, saturated = model.problem.structure, data.saturated.moments
+def _discrepancy_and_slopes(
+    data: FullInformation, g: int, model: Solved, information: SaturatedInformation
+) -> tuple[float, Array]:
+    """The complete-data F, and Δ."""
+    structure, basis = model.problem.structure, information.basis
     (layout,), chain = structure.levels(g), structure.chains[g]
     _, moments, z = data.model_at(layout, chain.cells(model.outcome.x))
-    logdet, inverse = logdet_and_inverse(moments)
-    least, precision = logdet_and_inverse(saturated)
-    z = z + np.outer(saturated[-1] - moments[-1], z[-1])  # the same changes, at the saturated mean
-    delta = jacobian(layout.ram, precision @ z, *triangle(len(moments))[:2])
-    return logdet - least + np.vdot(inverse, saturated) - len(moments), chain.pull(delta)
+    logdet, inverse = logdet_and_inverse(basis @ moments @ basis.T)
+    # The model's changes of μ and Σ, made at the saturated mean.
+    z = z + np.outer(data.saturated.moments[-1] - moments[-1], z[-1])
+    changes = chain.pull(jacobian(layout.ram, basis @ z, *triangle(len(basis))[:2]))
+    return logdet + inverse.trace() - len(basis), information.coordinates(changes.T).T
 
 
 def _misfit(model: Solved, groups: Sequence[Parts], robust: bool) -> Misfit:
