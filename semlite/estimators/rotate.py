@@ -12,7 +12,6 @@ import numpy as np
 from semlite.estimators.fitting import Solved
 from semlite.estimators.rotate_rows import obstacle, rotated_table, turn_rows
 from semlite.model.exploratory import FactorSet, Family, echelon, families, with_fixed
-from semlite.model.layout import variable_positions
 from semlite.model.structure import Slopes
 from semlite.model.table import ParameterTable, Role
 from semlite.runtime import Array
@@ -64,12 +63,12 @@ def _turned(solved: Solved, family: Family, rotation: Rotation) -> Solved | None
         changes[np.searchsorted(columns, own), spans[block]] = matrix.T
 
     loadings, loading_changes = values[leader.loadings], changes[:, leader.loadings]
-    sd, log_changes = _item_deviations(solved, leader, changes[:, spans[leader.block]])
-    if not (sd > 0).all():
+    variances, variance_changes = _item_variances(solved.table, family, values, changes)
+    if not (variances > 0).all():
         return None
-    weighted = loadings, loading_changes
+    weighted, sd = (loadings, loading_changes), np.sqrt(variances)
     if rotation.std_ov:
-        weighted = _divided(*weighted, sd, log_changes)
+        weighted = _divided(*weighted, sd, variance_changes / (2 * variances))
     if (turn := _find_turn(*weighted, leader, rotation)) is None:
         return None
     # lavaan reads order and signs off the raw loadings, which only items on one scale can bear.
@@ -86,16 +85,23 @@ def _turned(solved: Solved, family: Family, rotation: Rotation) -> Solved | None
     return replace(solved, values=values, slopes=tuple(slopes))
 
 
-def _item_deviations(solved: Solved, leader: FactorSet, changes: Array) -> tuple[Array, Array]:
-    """The items' implied standard deviations, and the derivatives of their logarithms."""
-    layout = solved.layouts[leader.block]
-    at = variable_positions(layout.block)
-    items, (row, col, path, half) = [at[name] for name in leader.items], layout.cells
-    effects, cov = layout.implied.effects[items], layout.all_moments.cov[items]
-    by_cell = 2 * half * effects[:, row] * np.where(path, cov[:, col], effects[:, col])
-    variances = np.maximum(layout.all_moments.cov.diagonal()[items], 1e-300)
-    log_changes = changes @ (by_cell * layout.factors).T / (2 * variances)
-    return np.sqrt(variances) * layout.units.scale[items] * (variances > 1e-300), log_changes
+def _item_variances(
+    table: ParameterTable, family: Family, values: Array, changes: Array
+) -> tuple[Array, Array]:
+    """What the set's factors and the residual contribute to each item, and its derivatives.
+
+    As in lavaan, groups that share their loadings use the mean of their residual variances.
+    """
+    leader, residuals = family[0], []
+    for member in family:
+        block, first = table.blocks[member.block], table.spans[member.block].start
+        if member.items == leader.items and block.level == table.blocks[leader.block].level:
+            row_of = {row.key: i for i, row in enumerate(block.rows, first)}
+            residuals.append([row_of[name, "~~", name] for name in member.items])
+    loadings = values[leader.loadings]
+    common = 2 * np.einsum("dij,ij->di", changes[:, leader.loadings], loadings)
+    variances = (loadings**2).sum(axis=1) + values[residuals].mean(axis=0)
+    return variances, common + changes[:, residuals].mean(axis=1)
 
 
 def _divided(loadings: Array, changes: Array, by: Array, log_changes: Array) -> tuple[Array, Array]:
@@ -144,13 +150,14 @@ def _arrangement(loadings: Array, u: Array, leader: FactorSet, rotation: Rotatio
     turned = (loadings.sum(axis=0) < 0) & rotation.reflect
     if (target := rotation.targets.get((leader.block, leader.name))) is not None:
         turned &= ~np.nan_to_num(target).any(axis=0)  # a target other than 0 settles the sign
-    keys = np.zeros(len(u))
+    keys = np.arange(len(u), dtype=float)
+    strengths = np.diag(np.linalg.solve(u.T @ u, loadings.T @ loadings))
     if rotation.order_lv_by == "index":
         large = np.abs(loadings) >= 0.8 * np.abs(loadings).max(axis=0)
         keys = np.arange(len(loadings)) @ large / large.sum(axis=0)
     elif rotation.order_lv_by == "sumofsquares":
-        keys = -np.diag(np.linalg.solve(u.T @ u, loadings.T @ loadings))
-    return np.diag(np.where(turned, -1.0, 1.0))[:, np.argsort(keys, kind="stable")]
+        keys = -strengths
+    return np.diag(np.where(turned, -1.0, 1.0))[:, np.lexsort([-strengths, keys])]
 
 
 def _reported_as(solved: Solved, table: ParameterTable) -> Solved:

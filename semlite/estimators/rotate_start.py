@@ -37,7 +37,8 @@ def _anchored(table: ParameterTable, family: Family, moments: Sequence[Moments])
     cov = moments[leader.block].cov[np.ix_(items, items)]
     sd = np.sqrt(cov.diagonal())
     loadings, uniquenesses = extract(cov / np.outer(sd, sd), k)
-    turn, _, anchors = qr(loadings.T, pivoting=True, check_finite=False)
+    turn, steps, anchors = qr(loadings.T, pivoting=True, check_finite=False)
+    turn = turn * np.sign(steps.diagonal())  # the same signs in any order of the columns
     table = with_freed(table, (i for s in family for i in s.loadings.ravel().tolist()))
     table = with_fixed(table, dict.fromkeys(echelon(leader, anchors[:k]), 0.0))
 

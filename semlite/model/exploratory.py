@@ -19,6 +19,7 @@ from semlite.model.table import Block, Parameter, ParameterTable, Role
 from semlite.runtime import Array
 
 ABSENT = -1
+MOST_FACTORS = 30  # in one set; the rotation solves k² equations
 
 
 class FactorSet(NamedTuple):
@@ -170,6 +171,8 @@ def _factor_set(table: ParameterTable, block: int, name: str, factors: Sequence[
             f'The efa() set "{name}" has {k} factors but only the indicators {listed(loadings)}. '
             "Use fewer factors."
         )
+    if k > MOST_FACTORS:
+        raise ModelError(f"At most {MOST_FACTORS} factors can be rotated together, not {k}.")
     effects = np.array([*loadings.values(), *outcomes.values()])
     others = np.array(list(causes.values()), dtype=int).reshape(-1, k)
     items = tuple(loadings)

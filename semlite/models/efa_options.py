@@ -111,7 +111,7 @@ def _target(given: Any, factor_set: FactorSet, rotation: Rotation) -> Array:
         raise OptionError(
             f'rotation="{rotation.method}" needs rotation_args={{"target": …}}: {wanted}.'
         )
-    if rotation.method == "target" and not np.isnan(target).any():
+    if rotation.method == "target":  # as in lavaan, only its zeros count
         target[target != 0] = np.nan
     counts = np.sort((~np.isnan(target)).sum(axis=0))
     if rotation.orthogonal and counts.sum() < (least := math.comb(k, 2)):

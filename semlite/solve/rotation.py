@@ -13,6 +13,7 @@ from semlite.runtime import Array
 from semlite.solve.rotation_criteria import Criterion
 
 MOST_STEPS = 3000
+FEW, AGREEING = 10, 5  # of more than FEW starts, this many should agree on the lowest value
 ROUGH = 1e-5  # of the first gradients: near enough to rank the starts and to hand over to Newton
 
 
@@ -30,10 +31,17 @@ def random_starts(k: int, count: int) -> Array:
 def rotate(
     loadings: Array, changes: Array, criterion: Criterion, orthogonal: bool, starts: Array
 ) -> Turn | None:
-    """The best rotation from these starts for U, or None where there is no isolated minimum."""
+    """The best rotation from these starts for U, or None where there is no isolated minimum.
+
+    A minimum that hardly any start reaches may not be the lowest, so further starts are then tried.
+    """
     with np.errstate(all="ignore"):  # factors that collapse into one overflow on the way
         try:
-            rough = _project_gradients(loadings, criterion, orthogonal, starts)
+            rough, values = _project_gradients(loadings, criterion, orthogonal, starts)
+            if len(starts) > FEW and np.isclose(values, values.min(), rtol=1e-6).sum() < AGREEING:
+                more = random_starts(len(rough), 5 * len(starts))[len(starts) :]
+                more = np.concatenate([rough[None], more])
+                rough = _project_gradients(loadings, criterion, orthogonal, more)[0]
             return _finish(loadings, changes, criterion, orthogonal, rough)
         except np.linalg.LinAlgError:
             return None
@@ -41,9 +49,10 @@ def rotate(
 
 def _project_gradients(
     loadings: Array, criterion: Criterion, orthogonal: bool, starts: Array
-) -> Array:
-    """Search over M = U⁻¹, whose rows have unit length, and are orthogonal if the factors are.
+) -> tuple[Array, Array]:
+    """The best U, and the value that each start reached.
 
+    The search is over M = U⁻¹, whose rows have unit length, and are orthogonal if the factors are.
     The step lengths are Barzilai and Borwein's (1988). A step must improve on a running mean of
     past values (Zhang and Hager 2004); else that start stays where it is and tries a shorter one.
     """
@@ -66,12 +75,12 @@ def _project_gradients(
     steepness = _inner(gradient, gradient)
     enough = ROUGH**2 * steepness.mean()
     length, bar = 0.1 / np.sqrt(steepness), value
-    best, least = m[0], np.inf
+    ends, values = [], []
     for count in range(MOST_STEPS + 1):
         done = ~(steepness > enough) | ~(length**2 * steepness > 1e-24) | (count == MOST_STEPS)
         if done.any():
-            if value[i := np.where(done, value, np.inf).argmin()] < least:
-                best, least = m[i], value[i]
+            ends.append(m[done])
+            values.append(value[done])
             if done.all():
                 break
             state = (m, value, gradient, steepness, length, bar)
@@ -85,7 +94,8 @@ def _project_gradients(
         value, steepness = np.where(better, tried_value, value), _inner(gradient, gradient)
         length = np.where(better, np.fmin(secant, 0.5 / np.sqrt(steepness)), length / 4)
         bar = 0.7 * bar + 0.3 * value
-    return np.linalg.inv(best)
+    reached = np.concatenate(values)
+    return np.linalg.inv(np.concatenate(ends)[reached.argmin()]), reached
 
 
 def _inner(a: Array, b: Array) -> Array:
