@@ -17,10 +17,14 @@ from semlite.model.scaling import (
     with_written_markers,
 )
 from semlite.model.structure import build_structure
+from semlite.runtime import Array
+from semlite.solve.linear import cholesky_solver
 from semlite.solve.newton import Status
 
 LEG = 20  # Newton steps, after which the markers and any drift are looked at
-HORIZON = 1e3  # in standardized units; estimates that get this far are not coming back
+# The largest standardized estimate, as a multiple of that at the start (or of 1):
+FAR = 30.0  # here a minimum must be curved in every direction to be believed
+HORIZON = 1e3  # from here nothing comes back
 VOID = (Status.BAD_START, Status.INFEASIBLE)  # at such a stop, the value means nothing
 
 
@@ -35,32 +39,55 @@ class Descent:
         """Side conditions take several solves in a row."""
         return LEG if self.problem.conditions is None else 5 * LEG
 
+    def first_leg(self, steps: int) -> Solved:
+        """From the problem's own start, with its own markers."""
+        return self._solve(self.problem, steps)
+
     def leg(self, layouts: Sequence[Layout], steps: int) -> Solved:
         table, placed = with_strongest_markers(self.problem.structure.table, layouts, self._scales)
         structure = build_structure(table, placed, self.linear)
-        return solve(replace(self.problem, structure=structure), max_iterations=steps)
+        return self._solve(replace(self.problem, structure=structure), steps)
+
+    def _solve(self, problem: Problem, steps: int) -> Solved:
+        """Far along a drift the slope drops below rounding error, which looks like a minimum."""
+        solved = solve(problem, max_iterations=min(steps, self.leg_length))
+        if solved.outcome.converged and not len(solved.held) and self._is_beyond(solved, FAR):
+            hessian = solved.outcome.point.hessian
+            if not cholesky_solver(hessian, -1e-11 * hessian.diagonal()):
+                return _diverged(solved)
+        return solved
+
+    def _is_beyond(self, solved: Solved, multiple: float) -> bool:
+        chains, z = solved.problem.structure.chains, solved.outcome.x
+        reach = max(np.abs(chain.cells(z)).max(initial=0.0) for chain in chains)
+        starts = (np.abs(chain.origin).max(initial=1.0) for chain in self.problem.structure.chains)
+        return bool(reach > multiple and reach > multiple * max(starts))
 
     def follow(self, solved: Solved, most: int) -> Solved:
         """Further legs, until it converges, has clearly escaped, or has taken `most` steps."""
+        pace = np.zeros(len(solved.values))
         while not solved.outcome.converged and (left := most - solved.outcome.iterations) > 0:
-            if (
-                solved.outcome.status in (*VOID, Status.DIVERGED)
-                and solved.problem is not self.problem
-            ):
-                break
-            before, steps = solved.outcome.point.value, min(self.leg_length, left)
-            ahead = self.leg(solved.layouts, steps)
-            if ahead.outcome.status is Status.BAD_START:  # rounding, at the edge of the domain
-                return _with_status(solved, Status.STALLED)
-            if not ahead.outcome.converged:
-                others = (self.leg(at, steps) for at in reflections(ahead.table, ahead.layouts))
-                ahead = next((other for other in others if is_lower(other, ahead)), ahead)
+            ahead = self._onward(solved, pace, left)
+            pace = ahead.values - solved.values
+            if not ahead.outcome.converged and ahead.outcome.status not in VOID:
+                others = (self.leg(at, left) for at in reflections(ahead.table, ahead.layouts))
+                if beyond := next((other for other in others if is_lower(other, ahead)), None):
+                    ahead, pace = beyond, 0 * pace
+            if not (ahead.outcome.converged or is_lower(ahead, solved)):
+                return solved
             solved = _joined(solved, ahead)
-            if not ahead.outcome.converged and np.abs(ahead.outcome.x).max() > HORIZON:
-                return _with_status(solved, Status.DIVERGED)
-            if not ahead.outcome.point.value < before and ahead.outcome.iterations < steps:
-                break
+            if not ahead.outcome.converged and self._is_beyond(ahead, HORIZON):
+                return _diverged(solved)
         return solved
+
+    def _onward(self, solved: Solved, pace: Array, steps: int) -> Solved:
+        """Newton's steps are short in a curved valley, so a leg begins with a leap along it."""
+        for stretch in (2.0, 0.5) if pace.any() else ():
+            values = solved.values + stretch * pace
+            leap = [at.at(values[span]) for at, span in zip(solved.layouts, solved.table.spans)]
+            if is_lower(ahead := self.leg(leap, steps), solved):
+                return ahead
+        return self.leg(solved.layouts, steps)
 
     def finish(self, solved: Solved) -> Solved:
         """The same solution, as one of the problem that was posed."""
@@ -73,11 +100,10 @@ class Descent:
             return replace(again, outcome=replace(again.outcome, values=solved.outcome.values))
         # In the units of the start, what has drifted is large.
         layouts = [start.at(end.values) for start, end in zip(structure.layouts, layouts)]
-        problem = repose(self.problem, layouts)
-        outcome = replace(solved.outcome, x=np.zeros(problem.structure.size))
-        outcome = outcome if possible else replace(outcome, status=Status.DIVERGED)
-        values, slopes = problem.structure.values(outcome.x), problem.structure.slopes
-        return Solved(problem, outcome, solved.binding, structure.table, values, slopes)
+        there = solve(repose(self.problem, layouts), max_iterations=0)
+        status = solved.outcome.status if possible else Status.DIVERGED
+        outcome = replace(there.outcome, status=status, values=solved.outcome.values)
+        return replace(there, outcome=outcome, binding=solved.binding)
 
     @cached_property
     def _scales(self) -> list[Scale]:
@@ -100,5 +126,5 @@ def _joined(earlier: Solved, later: Solved) -> Solved:
     return replace(later, outcome=replace(later.outcome, values=values))
 
 
-def _with_status(solved: Solved, status: Status) -> Solved:
-    return replace(solved, outcome=replace(solved.outcome, status=status))
+def _diverged(solved: Solved) -> Solved:
+    return replace(solved, outcome=replace(solved.outcome, status=Status.DIVERGED))

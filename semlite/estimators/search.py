@@ -7,7 +7,7 @@ import numpy as np
 
 from semlite.estimators.base import Discrepancy
 from semlite.estimators.descent import VOID, Descent, is_lower
-from semlite.estimators.fitting import Solved, pose, refuse_impossible, solve
+from semlite.estimators.fitting import Solved, pose, refuse_impossible
 from semlite.estimators.signs import with_positive_first_loadings
 from semlite.model.ram import matrices
 from semlite.model.start import Hint, start_layouts
@@ -26,7 +26,7 @@ def estimate(
     table: ParameterTable, discrepancies: Sequence[Discrepancy], max_iterations: int = 500
 ) -> Solved:
     descent, rivals = Descent(pose(table, discrepancies)), set()
-    solved = solve(descent.problem, max_iterations=min(descent.leg_length, max_iterations))
+    solved = descent.first_leg(max_iterations)
     cut_short = not solved.outcome.converged and solved.outcome.iterations == max_iterations
     if not (cut_short or solved.outcome.status is Status.BAD_START) and _in_doubt(solved):
         best, *others = sorted(_from_further_starts(descent, solved, max_iterations), key=_rank)
@@ -73,7 +73,7 @@ def _from_further_starts(descent: Descent, first: Solved, max_iterations: int) -
 
     def attempt(hint: Hint) -> Solved:
         layouts = start_layouts(structure.table, moments, descent.linear, hint)
-        return descent.follow(descent.leg(layouts, min(descent.leg_length, trial)), trial)
+        return descent.follow(descent.leg(layouts, trial), trial)
 
     if any(b.variables.outcomes & b.variables.predictors for b in structure.table.blocks):
         ends.append(attempt(Hint(instrumented=True)))

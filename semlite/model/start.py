@@ -9,6 +9,7 @@ from scipy.linalg.lapack import dsyev
 from semlite.data.moments import Moments
 from semlite.model.constraints import LinearEqualities
 from semlite.model.layout import Layout, Units, cells_of
+from semlite.model.levels import mean_left
 from semlite.model.ram import Cells
 from semlite.model.start_factors import measure_factors
 from semlite.model.start_means import mean_start
@@ -43,10 +44,11 @@ def start_layouts(
         )
     if not table.has_means:
         return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
-    return [
-        mean_start(layout, given.mean, span, values, source, linear)
-        for layout, given, span in zip(layouts, moments, table.spans)
-    ]
+    placed: list[Layout] = []
+    for layout, (mean, _), span in zip(layouts, moments, table.spans):
+        mean = mean_left(placed[-1], layout.block, mean) if layout.block.level else mean
+        placed.append(mean_start(layout, mean, span, values, source, linear))
+    return placed
 
 
 def tie_sources(table: ParameterTable) -> Array:

@@ -22,7 +22,7 @@ def inadmissible(solved: Solved) -> Iterator[Diagnostic]:
 
 def _impossible_covariances(layout: Layout) -> Iterator[Finding]:
     covariances = matrices(layout.x, layout.ram)[1]
-    # An auxiliary variable's covariances with the residuals stand in for those with the factors too.
+    # An auxiliary variable's covariances with the residuals also stand for those with factors.
     auxiliary = slice(layout.nobserved - len(layout.block.variables.auxiliary), layout.nobserved)
     covariances[auxiliary], covariances[:, auxiliary] = 0.0, 0.0
     if not dpotrf(covariances + ROUNDING * np.eye(len(covariances)))[1]:

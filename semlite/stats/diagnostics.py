@@ -7,6 +7,7 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.estimators.fitting import Solved
+from semlite.estimators.twolevel import FEW_CLUSTERS
 from semlite.inference.analysis import Analysis
 from semlite.stats.admissibility import INADMISSIBLE, inadmissible, unstable_loops
 from semlite.stats.findings import in_each_block, variables_of
@@ -15,6 +16,8 @@ from semlite.stats.indicators import doubtful_indicators
 from semlite.stats.nonconvergence import not_converged
 
 __all__ = ["INADMISSIBLE", "diagnose", "inadmissible"]
+
+CLOSE_RIVAL = 10.0  # in χ²; a minimum that is worse by more is no serious alternative
 
 
 def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
@@ -31,7 +34,9 @@ def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
         *_active_inequalities(solved),
         *in_each_block(solved, doubtful_indicators),
         *_few_rows(analysis),
+        *_few_clusters(analysis),
         *_undefined_test(analysis),
+        *_other_minima(solved),
     )
 
 
@@ -69,6 +74,36 @@ def _few_rows(analysis: Analysis) -> Iterator[Diagnostic]:
             "are unreliable. Fit a smaller model, or equate parameters."
         )
         yield Diagnostic("few_rows", message)
+
+
+def _few_clusters(analysis: Analysis) -> Iterator[Diagnostic]:
+    """For standard errors that allow for clusters. A two-level model counts its own."""
+    for group in analysis.sample.groups if analysis.table.nlevels == 1 else ():
+        if group.clusters is not None and (count := group.clusters.max() + 1) < FEW_CLUSTERS:
+            message = (
+                f"There are only {count} clusters{group.where}. With fewer than {FEW_CLUSTERS}, "
+                "cluster-robust standard errors tend to be too small. Consider the clusters as a "
+                "categorical predictor instead."
+            )
+            yield Diagnostic("few_clusters", message, (str(analysis.sample.design.cluster),))
+            return
+
+
+def _other_minima(solved: Solved) -> Iterator[Diagnostic]:
+    outcome = solved.outcome
+    gaps = [solved.problem.size * (rival - outcome.point.value) for rival in outcome.rivals]
+    if gaps and gaps[0] < 0:
+        message = (
+            f"This is only a local minimum. From other starting values χ² fell by {-gaps[0]:.3g} "
+            "more, but without converging. The data determine this model poorly: simplify it."
+        )
+        yield Diagnostic("local_minimum", message)
+    elif gaps and gaps[0] < CLOSE_RIVAL:
+        message = (
+            f"Other starting values led to different estimates, with a χ² only {gaps[0]:.3g} "
+            "higher. The lowest minimum is reported; the standard errors know nothing of the other."
+        )
+        yield Diagnostic("several_minima", message, informative=True)
 
 
 def _undefined_test(analysis: Analysis) -> Iterator[Diagnostic]:

@@ -22,8 +22,9 @@ def not_converged(analysis: Analysis) -> Diagnostic:
         rows = _largest(sizes)
         cause = f"it keeps improving as {rows_named(solved, rows)} run{'s' * (len(rows) == 1)} off "
         cause += "toward infinity, so these data seem to have no best estimates under this model"
-        remedies = list(dict.fromkeys(_remedies(solved.table, rows, cells)))[:3]
-        remedies = remedies or ["Fix, bound or remove one of these parameters."]
+        drifting = [solved.table.rows[i] for i in rows]
+        remedies = list(dict.fromkeys(_remedies(solved.table, drifting)))[:3]
+        remedies = remedies or ["They offset each other: fix or remove one, or drop a factor."]
     else:
         moved = np.concatenate(
             [np.abs(m) @ np.abs(outcome.point.gradient[c]) for c, m in solved.slopes]
@@ -44,23 +45,22 @@ def _largest(sizes: Array) -> Array:
     return order[sizes[order] >= min(top**0.4, top / 3)]
 
 
-def _remedies(table: ParameterTable, rows: Array, cells: Array) -> Iterator[str]:
-    drifting = [table.rows[i] for i in rows]
-    for row, cell in zip(drifting, cells[rows]):
-        if row.op == "~~" and row.lhs == row.rhs and cell < 0:
-            if factors := [r.lhs for r in table.rows if r.op == "=~" and r.rhs == row.lhs]:
-                yield (
-                    f"{row.lhs} takes over {listed(dict.fromkeys(factors))}, whose other "
-                    f"indicators share too little: add or drop an indicator, or write {row.lhs} ~~ "
-                    f"lower(0)*{row.lhs}."
-                )
-        elif row.op == "=~" and not any(r.op == "~~" for r in drifting):
-            yield _weak_factor(table, row)
-        elif row.op == "~":
+def _remedies(table: ParameterTable, drifting: list[Parameter]) -> Iterator[str]:
+    variances = [row.lhs for row in drifting if row.op == "~~" and row.lhs == row.rhs]
+    for name in variances:
+        if factors := [r.lhs for r in table.rows if r.op == "=~" and r.rhs == name]:
             yield (
-                f"The data cannot isolate the effect of {row.rhs} on {row.lhs}: look for a weak "
-                "instrument, or for predictors that are nearly the same."
+                f"{name} takes over {listed(dict.fromkeys(factors))}, whose other indicators share "
+                f"too little: add or drop an indicator, or write {name} ~~ lower(0)*{name}."
             )
+    if not variances:
+        loadings = {row.lhs: row for row in reversed(drifting) if row.op == "=~"}
+        yield from (_weak_factor(table, loading) for loading in loadings.values())
+    for row in (row for row in drifting if row.op == "~"):
+        yield (
+            f"The data cannot isolate the effect of {row.rhs} on {row.lhs}: look for a weak "
+            "instrument, or for predictors that are nearly the same."
+        )
 
 
 def _weak_factor(table: ParameterTable, loading: Parameter) -> str:
