@@ -21,6 +21,11 @@ Derivatives = tuple[float, Array, Array]  # value, gradient, Hessian
 Function = Callable[..., Any]
 
 KERNELS_KEPT = 48  # each live kernel holds about 9 MB and hundreds of memory maps
+# These halve the time to compile semlite's own kernels, whose work is in BLAS and LAPACK.
+QUICK_TO_COMPILE: tuple[dict[str, Any], ...] = (
+    {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False},
+    {"xla_backend_optimization_level": 1},
+)
 
 _kernels: OrderedDict[Any, Function] = OrderedDict()
 _lock = threading.RLock()
@@ -162,11 +167,15 @@ def _device() -> Any:
         return jax.local_devices()[0]
 
 
-def _compile(function: Function, abstract: Any) -> Any:
+def _compile(function: Function, abstract: Any, quickly: bool = False) -> Any:
     import jax
 
     # A wrapper of its own, so that JAX's caches let go of the kernel when we do.
-    return jax.jit(lambda *arguments: function(*arguments)).lower(*abstract).compile()
+    lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*abstract)
+    for options in QUICK_TO_COMPILE if quickly else ():
+        with suppress(jax.errors.JaxRuntimeError):  # an option that this version lacks
+            return lowered.compile(options)
+    return lowered.compile()
 
 
 def _from_store(function: Function, abstract: Any, name: str) -> Any:
@@ -177,7 +186,7 @@ def _from_store(function: Function, abstract: Any, name: str) -> Any:
 
     device = _device()
     if device.platform != "cpu" or kernel_store.folder() is None:
-        return _compile(function, abstract)
+        return _compile(function, abstract, True)
     description = repr((name, abstract, jax.__version__, jaxlib.__version__))
     # The serializer is experimental, and nothing that it raises may stop a fit.
     if (payload := kernel_store.load(description)) is not None:
@@ -190,7 +199,7 @@ def _from_store(function: Function, abstract: Any, name: str) -> Any:
             return serialize_executable.deserialize_and_load(
                 payload, *trees, device.client, [device]
             )
-    executable = _compile(function, abstract)
+    executable = _compile(function, abstract, True)
     with suppress(Exception):
         kernel_store.save(description, serialize_executable.serialize(executable)[0])
     return executable
