@@ -43,6 +43,7 @@ from semlite.model.ram import Implied, bend, implied, jacobian, pair_traces, slo
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives
 
+ROUNDING = 1e-13  # of a derivative in standardized units
 _NEEDS_COMPLETE_DATA = 'Corrections from fourth moments need complete data. Use estimator="MLR".'
 
 
@@ -171,10 +172,11 @@ class FullInformation:
         else:
             hessian = pair_traces(ram, k, k - 2 * kz.T @ step.spread @ kz) + by_pattern
         gradient = slope(ram, k - ksk)
+        gradient[np.abs(gradient) < ROUNDING] = 0.0  # or it would push along a flat direction
         if not self.together.all():
             # All information on a cell that moves unobserved pairs alone is missing. The difference
             # above leaves rounding error, which would pass for a little information.
-            moved = np.abs(jacobian(ram, z, *triangle(len(moments))[:2])) > 1e-12
+            moved = np.abs(jacobian(ram, z, *triangle(len(moments))[:2])) > ROUNDING
             idle = moved.any(axis=0) & ~moved[lower(self.together)].any(axis=0)
             gradient[idle] = hessian[idle] = hessian[:, idle] = 0.0
         return step.deviance - self.saturated.deviance, gradient, hessian
