@@ -45,6 +45,8 @@ CASES = {
     "survey": (TWO, SURVEY, {"cluster": "site", "sampling_weights": "w"}),
     "gls": (TWO + "; textual ~ x7", DATA, {"estimator": "GLS"}),
     "fiml": (TWO, GAPS, {"missing": "ml"}),
+    "efa": ('efa("e")*f + efa("e")*g =~ x1 + x2 + x3 + x4 + x5 + x6', DATA, {}),
+    "composite": ("c <~ x1 + x2 + x3; f =~ x4 + x5 + x6; f ~ c", DATA, {}),
     "ordinal": ("f =~ x4 + x5 + x6; f ~ x1", ORDINAL, {"ordered": ["x4", "x5", "x6"]}),
 }
 
@@ -113,6 +115,40 @@ def test_the_cluster_bootstrap_agrees_with_cluster_robust_errors():
     se = fit.bootstrap(600, seed=1).parameter_estimates().se[0]
     assert se == pytest.approx(fit.parameter_estimates().se[0], rel=0.1)
     assert se > 2 * sl.sem("y ~ x", data).parameter_estimates().se[0]
+
+
+def test_a_two_level_draw_counts_a_repeated_cluster_twice():
+    model = "level: 1\n y ~ x\n level: 2\n y ~ w"
+    data = sl.simulate(model.replace("~ ", "~ 0.5*"), 300, seed=1, cluster_size=[4, 8])
+    fit = sl.sem(model, data, cluster="cluster")
+    rows = rows_of_draw(fit, data, 1, 0)
+    renamed = rows.assign(cluster=rows.cluster + 1000 * rows.groupby(level=0).cumcount().to_numpy())
+    assert renamed.cluster.nunique() == 50 > rows.cluster.nunique()
+    expected = sl.sem(model, renamed, cluster="cluster").parameter_estimates().est
+    assert fit.bootstrap(2, seed=1)._sample.values[0] == pytest.approx(expected, abs=1e-3)
+
+
+def test_auxiliary_variables_stay_out_of_the_table():
+    fit = sl.cfa(TWO + "; d := a - b", GAPS, missing="ml", aux="x7")
+    boot = fit.bootstrap(5, seed=1)
+    assert boot.parameter_estimates().est.equals(fit.parameter_estimates().est)
+    assert not any("x7" in name for name in boot.draws)
+    assert "a-b" in repr(boot)
+
+
+def test_rotated_factors_that_changed_places_are_put_back():
+    model, data, _ = CASES["efa"]
+    solved = sl.sem(model, data)._analysis.solved
+    value, other = (
+        {row.key: v for row, v in zip(solved.table.rows, solved.values)},
+        {"f": "g", "g": "f"},
+    )
+    swapped = [
+        value.get((other.get(lhs, lhs), op, other.get(rhs, rhs)), value[lhs, op, rhs])
+        * (-1 if (lhs == "f") != (rhs == "f") else 1)
+        for lhs, op, rhs in value
+    ]
+    assert Alignment(solved)(np.array(swapped)) == pytest.approx(solved.values)
 
 
 def test_se_bootstrap_gives_the_same_through_the_options():

@@ -8,10 +8,10 @@ import numpy as np
 
 from semlite.data.sample import Group
 from semlite.estimators.base import Discrepancy, Maker
-from semlite.estimators.fitting import Problem, Solved, pose, solve
+from semlite.estimators.fitting import Problem, Solved, solve
 from semlite.model.start import sample_values
 from semlite.model.structure import Structure
-from semlite.model.table import Role
+from semlite.model.table import ParameterTable, Role
 
 WARM_ITERATIONS = 50  # a draw that needs more has lost its way, and starts afresh
 COLD_ITERATIONS = 150
@@ -23,6 +23,7 @@ class Refitter:
 
     solved: Solved
     discrepancy: Maker
+    search: Callable[[ParameterTable, Sequence[Discrepancy], int], Solved]  # of an ordinary fit
     finish: tuple[Callable[[Solved], Solved], ...] = ()
 
     def __call__(self, groups: Sequence[Group]) -> Solved:
@@ -32,8 +33,7 @@ class Refitter:
         start = self.solved.outcome.x
         again = solve(problem, start, tolerance=tolerance, max_iterations=WARM_ITERATIONS)
         if not again.outcome.converged:
-            afresh = pose(problem.structure.table, problem.discrepancies)
-            again = solve(afresh, max_iterations=COLD_ITERATIONS)
+            again = self.search(problem.structure.table, problem.discrepancies, COLD_ITERATIONS)
         for step in self.finish if again.outcome.converged else ():
             again = step(again)
         return again

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from semlite.errors import DataError
+from semlite.errors import DataError, ModelError
 from semlite.inference.parallel import Seed, T, checked_count, entropy_of, run_batches, stream
 
 Outcome = tuple[np.ndarray, bool] | None
@@ -101,7 +101,7 @@ def attempt(refit: Callable[[Any], T], data: object) -> T | None:
     try:
         with np.errstate(all="ignore"):
             return refit(data)
-    except (DataError, np.linalg.LinAlgError):
+    except (DataError, ModelError, np.linalg.LinAlgError):
         return None
 
 

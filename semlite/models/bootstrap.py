@@ -42,6 +42,7 @@ class Estimand:
     standardize: Callable[[np.ndarray], np.ndarray] | None = None
     # Rows whose standardized value is given, not estimated, though it varies over the draws.
     exogenous: np.ndarray | None = None
+    hidden: Sequence[int] = ()  # rows that the fit's own table leaves out
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,7 +118,8 @@ class Bootstrap:
         se[fixed], limits[fixed] = 0.0, estimates[fixed, None]
         keys = dict(self._estimand.keys.reset_index(drop=True).items())
         extra = {"std_all": estimates} if standardized else None
-        return estimates_table(keys, estimates, se, level, interval=(*limits.T,), extra=extra)
+        table = estimates_table(keys, estimates, se, level, interval=(*limits.T,), extra=extra)
+        return table.drop(list(self._estimand.hidden))
 
     def plot(
         self,
@@ -131,7 +133,7 @@ class Bootstrap:
         By default those of the defined parameters or, where there are none, of the first twelve.
         """
         rows = chosen_rows(parameters, self._rows_by_name, self._estimand.keys)
-        table = self.parameter_estimates(level, method, standardized).iloc[list(rows.values())]
+        table = self.parameter_estimates(level, method, standardized).loc[list(rows.values())]
         draws = self._on_scale(self._sample.values, standardized)[:, table.index]
         marks = table[["est", "ci_lower", "ci_upper"]].to_numpy()
         caption = f"{100 * level:g}% {METHOD_NAMES[self._checked_method(method)]} interval"
@@ -142,7 +144,7 @@ class Bootstrap:
         head = f"Monte Carlo: {kept} draws"
         if self._jackknife:
             head = f"Bootstrap: {kept} draws kept, {self.failed} failed"
-        table = self.parameter_estimates().iloc[list(self._rows_by_name.values())]
+        table = self.parameter_estimates().loc[list(self._rows_by_name.values())]
         text = table.to_string(index=False, float_format="{:.3f}".format, max_rows=60)
         notes = "".join(f"\n\n{diagnostic.message}" for diagnostic in self.diagnostics)
         return f"{head}; 95% percentile intervals\n\n{text}{notes}"

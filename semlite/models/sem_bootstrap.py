@@ -14,7 +14,7 @@ from semlite.inference.analysis import Analysis
 from semlite.inference.bollen_stine import under_the_model
 from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
 from semlite.inference.resample import Draws, resample
-from semlite.model.table import Role
+from semlite.model.table import ParameterTable, Role
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, quiet_bootstrap, warned
 from semlite.models.estimators import Estimator
 from semlite.models.sem_refit import Resampler
@@ -73,11 +73,10 @@ def with_resampling(
 
 
 def _refuse_bollen_stine(analysis: Analysis) -> None:
-    table, (first, *_) = analysis.table, analysis.sample.groups
-    if first.categories or table.nlevels > 1 or first.names != table.blocks[0].variables.observed:
+    if analysis.sample.groups[0].categories or analysis.table.nlevels > 1:
         raise OptionError(
-            'test="bollen.stine" needs continuous data at one level, without aux=. Use a scaled '
-            'test: estimator="WLSMV" for ordered variables, else "MLR".'
+            'test="bollen.stine" needs continuous data at one level. Use a scaled test: '
+            'estimator="WLSMV" for ordered variables, else "MLR".'
         )
 
 
@@ -117,11 +116,20 @@ def _checked(analysis: Analysis, draws: int, what: str) -> int:
 def estimated_names(analysis: Analysis) -> list[str | None]:
     """A name for each estimated row and defined parameter, and None for the other rows."""
     table = analysis.table
-    ordinal = {name for block in table.blocks for name in block.variables.categories}
-    return [
-        name if row.free or (row.role is Role.DERIVED and row.lhs not in ordinal) else None
+    remainders = {name for block in table.blocks for name in block.variables.categories}
+    remainders |= {row.lhs for row in table.rows if row.op == "<~"}
+    names: list[str | None] = [
+        name if row.free or (row.role is Role.DERIVED and row.lhs not in remainders) else None
         for row, name in zip(table.rows, distinct_names(table))
-    ] + [definition.name for definition in table.definitions]
+    ]
+    for row in _auxiliary_rows(table):
+        names[row] = None
+    return names + [definition.name for definition in table.definitions]
+
+
+def _auxiliary_rows(table: ParameterTable) -> list[int]:
+    auxiliary = table.blocks[0].variables.auxiliary
+    return [i for i, row in enumerate(table.rows) if row.lhs in auxiliary]
 
 
 def _estimand(analysis: Analysis) -> Estimand:
@@ -133,4 +141,5 @@ def _estimand(analysis: Analysis) -> Estimand:
         with_defined(table, solved.values),
         partial(standardized_draws, solved),
         np.array(copied),
+        _auxiliary_rows(table),
     )

@@ -21,7 +21,7 @@ from semlite.stats.parameters import with_defined
 def refitter(estimator: Estimator, solved: Solved) -> Callable[[Sequence[Group]], Solved]:
     if estimator.refit:
         return partial(estimator.refit, solved)
-    return Refitter(solved, estimator.discrepancy, estimator.finish)
+    return Refitter(solved, estimator.discrepancy, estimator.search, estimator.finish)
 
 
 @dataclass(frozen=True, eq=False)

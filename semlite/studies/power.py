@@ -12,7 +12,7 @@ import pandas as pd
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
 from semlite.estimators.fitting import Solved
-from semlite.estimators.search import with_positive_first_loadings
+from semlite.estimators.signs import with_positive_first_loadings
 from semlite.inference.analysis import Analysis, analyse
 from semlite.inference.chi_square import ChiSquare, pvalue
 from semlite.inference.parallel import Seed, checked_count, entropy_of, run_tasks, stream
@@ -103,10 +103,7 @@ class _Study:
         if analysis.covariance.inverse.flat.size:
             return None
         options = {**self.pilot._call.options, "seed": rng, "n_jobs": 1}
-        try:
-            analysis, _ = with_resampling(analysis, self.pilot._estimator, options)
-        except ModelError:  # every bootstrap draw failed
-            return None
+        analysis, _ = with_resampling(analysis, self.pilot._estimator, options)
         found = [
             *estimates_and_limits(analysis, 1 - self.alpha),
             np.array([_pvalue(analysis.test)]),
@@ -207,7 +204,6 @@ def _pilot(
                 f"power() takes no {name}={options[name]!r}: groups and clusters are those of the "
                 "population, rows have no weights, and it sets its own limit on iterations."
             )
-    # prepare() sees the options as given, so that it refuses what cannot apply.
     rows = max([PILOT_ROWS, *(200 * int(sizes.mean()) for sizes in simulator.cluster_sizes)])
     data = simulator.frame([rows] * len(simulator.groups), stream(entropy))
     prepared = prepare(function, model, data, {**options, **design})
