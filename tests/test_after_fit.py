@@ -64,6 +64,12 @@ def test_standardized_residuals_agree_with_lavaan():
     assert [z.loc["x2", "x1"], z.loc["x3", "x1"]] == pytest.approx([-1.99606, -0.99692], abs=1e-3)
 
 
+def test_negative_degrees_of_freedom_leave_the_indices_undefined():
+    with pytest.warns(sl.SemliteWarning, match="not identified"):
+        measures = sl.cfa("f =~ x1 + x2", DATA).fit_measures()
+    assert measures[["pvalue", "cfi", "tli", "rmsea", "rmsea_ci_upper", "gfi"]].isna().all()
+
+
 def test_gfi_is_the_same_whether_or_not_predictors_are_fixed():
     fits = [sl.sem("x4 ~ 0*x5", DATA, fixed_x=fixed) for fixed in (True, False)]
     assert [fit.fit_measures()["gfi"] for fit in fits] == pytest.approx([0.652] * 2, abs=1e-3)

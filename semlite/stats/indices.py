@@ -27,8 +27,8 @@ class Misfit(NamedTuple):
 
     @property
     def excess(self) -> float:
-        """The estimate of the noncentrality, which can be negative."""
-        return self.statistic - self.factor * self.df
+        """The estimate of the noncentrality, which can be negative. NaN for a negative df."""
+        return self.statistic - self.factor * self.df if self.df >= 0 else math.nan
 
     def cdf(self, noncentrality: float) -> float:
         x, factor = self.pivot
