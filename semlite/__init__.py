@@ -11,6 +11,7 @@ from semlite.errors import (
     SemliteWarning,
 )
 from semlite.models.bootstrap import Bootstrap
+from semlite.models.builders import cfa_model, growth_model, riclpm_model
 from semlite.models.efa import FactorComparison, efa
 from semlite.models.efa_parallel import ParallelAnalysis, parallel_analysis
 from semlite.models.fit import Fit, anova
@@ -22,6 +23,7 @@ from semlite.models.publish import apa_table
 from semlite.models.sam import sam
 from semlite.models.sem import cfa, growth, lavaan, parameter_table, sem
 from semlite.models.simulate import simulate
+from semlite.studies.invariance import Invariance, invariance
 from semlite.studies.power import Power, power
 
 __version__ = "0.1.0"
@@ -36,6 +38,7 @@ __all__ = [
     "Fit",
     "GraphicalFit",
     "GraphicalPath",
+    "Invariance",
     "Minimum",
     "ModelError",
     "ModelSyntaxError",
@@ -47,18 +50,22 @@ __all__ = [
     "anova",
     "apa_table",
     "cfa",
+    "cfa_model",
     "datasets",
     "efa",
     "ggm",
     "ggm_path",
     "glm",
     "growth",
+    "growth_model",
+    "invariance",
     "lavaan",
     "minimize",
     "mle",
     "parallel_analysis",
     "parameter_table",
     "power",
+    "riclpm_model",
     "sam",
     "sem",
     "simulate",

@@ -27,6 +27,7 @@ from semlite.stats.factors import loadings
 from semlite.stats.indices import Measures
 from semlite.stats.matrices import lisrel_matrices
 from semlite.stats.missing import coverage
+from semlite.stats.reliability import htmt, reliability
 from semlite.stats.twolevel import intraclass_correlations
 
 
@@ -169,6 +170,18 @@ class Fit:
             [pd.Series(standardize.r_squared(at), dtype=float) for at in layouts]
         )
         return pd.concat(shares) if isinstance(shares, dict) else shares
+
+    def reliability(self, total: bool = False) -> pd.DataFrame:
+        """`alpha`, `omega` and `ave` of each factor's sum score and, with `total`, of all items'.
+
+        Items that are keyed against their scale count in reverse, and a column `reversed` names them.
+        """
+        pairs = self._estimator.moments(self._analysis)
+        return reliability(self._analysis, pairs, flag("total", total))
+
+    def htmt(self) -> Any:
+        """Heterotrait-monotrait ratios among the factors; a dict of such for groups or levels."""
+        return self._by_block(htmt(self._analysis, self._estimator.moments(self._analysis)))
 
     def icc(self) -> pd.Series:
         """Of a two-level fit: the share of each variable's variance that lies between clusters."""
