@@ -6,11 +6,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from semlite.data.cells import number
 from semlite.data.names import locate
 from semlite.data.sample import Sample
 from semlite.inference.analysis import Analysis
+from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import with_dummies
 from semlite.report.r_model import model_lines, numeral, parameter_names, safe_names
 from semlite.syntax import Model
@@ -53,11 +55,24 @@ def r_script(
             arguments["ordered"] = ordered
     arguments |= {key: value for key, value in options.items() if key not in _HANDLED}
     arguments |= {k: [safe[x] for x in _several(options[k])] for k in _COLUMNS if options.get(k)}
+    if auxiliary := table.blocks[0].variables.auxiliary:
+        arguments["aux"] = [safe[name] for name in auxiliary]  # with dummies for a category
     if "group_label" in options:
         arguments["group_label"] = [_as_r_prints(group.label) for group in sample.groups]
     if options.get("group_partial"):
         names = {"".join(k.split()): x for k, x in parameter_names(table, safe).items()}
         arguments["group_partial"] = [names["".join(x.split())] for x in options["group_partial"]]
+    if function == "efa":
+        arguments["bounds"] = "pos.var"  # as efa() has it
+    if "rotation_args" in options:
+        arguments["rotation_args"] = _rotation_arguments(options["rotation_args"], table, safe)
+    if "mm_list" in options:
+        arguments["mm_list"] = {
+            k: [safe[x] for x in block] for k, block in options["mm_list"].items()
+        }
+    if composed := {row.rhs for row in table.rows if row.op == "<~"}:
+        copied = any(row.role is Role.SAMPLE and row.lhs in composed for row in table.rows)
+        arguments["composites_cov"] = "fixed" if copied else "free"
     if latent:
         arguments["bad_marker_crit"] = 0  # or lavaan may choose another marker
 
@@ -69,7 +84,7 @@ def r_script(
     call = ["model"] + [
         f"{key.replace('_', '.')} = {_literal(value)}"
         for key, value in arguments.items()
-        if value != () and value != frozenset()
+        if not isinstance(value, tuple | frozenset) or value
     ]
     separator = ", " if sum(map(len, call)) < 70 else ",\n  "
     lines += [f"fit <- {'cfa' if function == 'efa' else function}({separator.join(call)})"]
@@ -107,6 +122,28 @@ def _literal(value: Any) -> str:
     return f'"{"".join(escaped)}"'
 
 
+def _rotation_arguments(
+    given: Mapping[str, Any], table: ParameterTable, safe: Mapping[str, str]
+) -> dict[str, Any]:
+    """lavaan matches a target by position, where semlite goes by a DataFrame's labels."""
+
+    def matrix(target: Any, name: str) -> np.ndarray:
+        rows = [row for row in table.rows if row.op == "=~" and row.efa == name]
+        items, factors = (list(dict.fromkeys(x)) for x in zip(*((r.rhs, r.lhs) for r in rows)))
+        if isinstance(target, pd.DataFrame):
+            target = target.loc[items] if {*items} <= {*target.index} else target
+            target = target[factors] if {*factors} == {*target.columns} else target
+        return np.array(target, float)
+
+    arguments = {str(key).replace("_", "."): value for key, value in given.items()}
+    sets = list(dict.fromkeys(row.efa for row in table.rows if row.efa))
+    if isinstance(target := arguments.get("target"), Mapping):
+        arguments["target"] = {safe[k]: matrix(target[k], k) for k in sets if k in target}
+    elif target is not None:
+        arguments["target"] = matrix(target, sets[0])
+    return arguments
+
+
 def _several(value: str | Iterable[str]) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
@@ -128,10 +165,11 @@ def _parts(model: Model, sample: Sample, observed: list[str]) -> dict[str, tuple
 
 def _terms(name: str, model: Model, sample: Sample) -> dict[str, tuple[str, ...]]:
     """What a name in the model stands for after dummy coding, with the parts of each."""
-    dummies, combinations = _dummies(sample), [()]
+    dummies = _dummies(sample)
+    combinations: list[tuple[str, ...]] = [()]
     for part in model.products.get(name, (name,)):
         own = [dummy for dummy, (source, _) in dummies.items() if source == part] or [part]
-        combinations = [(*first, last) for last in own for first in combinations]  # type: ignore
+        combinations = [(*first, last) for last in own for first in combinations]
     coded = any(part in dummies for part in combinations[0])
     return {":".join(parts) if coded else name: parts for parts in combinations}
 

@@ -86,7 +86,8 @@ def likelihood_measures(analysis: Analysis) -> Measures:
     if analysis.inference.test == "yuan.bentler.mplus":
         saturated, fitted = likelihood_traces(analysis.sensitivity).tolist()
         found["scaling_factor_h1"] = ratio(saturated, npar + analysis.test.df)
-        found["scaling_factor_h0"] = ratio(fitted, sum(row.free for row in analysis.table.rows))
+        rows = analysis.solved.problem.structure.table.rows  # a rotation adds no parameters
+        found["scaling_factor_h0"] = ratio(fitted, sum(row.free for row in rows))
     return found
 
 

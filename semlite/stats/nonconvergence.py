@@ -16,6 +16,10 @@ FAR = 10.0  # in standardized units, where a sound estimate is under 1
 
 def not_converged(analysis: Analysis) -> Diagnostic:
     solved, outcome = analysis.solved, analysis.solved.outcome
+    if outcome.status is Status.NOT_ROTATED:
+        remedy = "Use fewer factors, or another rotation or rotation_args."
+        message = f"The fit {outcome.status.value}. Its numbers are not results. {remedy}"
+        return Diagnostic("not_converged", message)
     cells = np.concatenate([layout.to_cells(layout.values) for layout in solved.layouts])
     sizes = np.abs(cells) * [row.free for row in solved.table.rows]
     if outcome.status is Status.DIVERGED or sizes.max() > FAR:
@@ -65,6 +69,8 @@ def _remedies(table: ParameterTable, drifting: list[Parameter]) -> Iterator[str]
 
 def _weak_factor(table: ParameterTable, loading: Parameter) -> str:
     factor = loading.lhs
+    if loading.efa:
+        return f"One factor rests on {loading.rhs} alone: use fewer factors."
     fixed = (r.rhs for r in table.rows if r.op == "=~" and r.lhs == factor and not r.free)
     if marker := next(fixed, None):
         return (
