@@ -119,10 +119,10 @@ def item_names(frame: pd.DataFrame | None, variables: Any, options: Mapping[str,
 
 
 def _count(nfactors: Any, nitems: int) -> int:
-    if isinstance(nfactors, bool) or not isinstance(nfactors, Integral) or nfactors < 1:
+    if isinstance(nfactors, bool) or not isinstance(nfactors, Integral) or int(nfactors) < 1:
         raise OptionError(f"nfactors must be a whole number from 1, or several, not {nfactors!r}.")
     most = math.floor((2 * nitems + 1 - math.sqrt(8 * nitems + 1)) / 2)  # Ledermann (1937)
-    if nfactors > most:
+    if int(nfactors) > most:
         raise ModelError(
             f"{nitems} variables can identify at most {most} factor{'s' * (most > 1)}, not "
             f"{nfactors}. Use fewer factors or more variables."

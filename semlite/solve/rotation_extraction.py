@@ -49,7 +49,7 @@ def _spectrum(cor: Array, log_psi: Array) -> tuple[Array, Array]:
 def concentrated(cor: Array, k: int, log_psi: Array) -> Point:
     """F with its gradient and Hessian in log ψ (Jennrich and Robinson 1969)."""
     values, vectors = _spectrum(cor, log_psi)
-    k = min(k, np.count_nonzero(values > 1))
+    k = min(k, int(np.count_nonzero(values > 1)))
     e, rest = values[k:], vectors[:, k:]
     hessian = ((rest * e) @ rest.T) * (rest @ rest.T)
     for value, vector in zip(values[:k], vectors.T):
