@@ -84,6 +84,18 @@ CASES = {
         plain,
         {"group": "school"},
     ),
+    "efa": (
+        "cfa",
+        'efa("set")*a + efa("set")*b =~ ' + " + ".join(ITEMS),
+        plain,
+        {"rotation": "oblimin", "rotation_args": {"orthogonal": True}},
+    ),
+    "composite": (
+        "sem",
+        "c <~ x1 + x2 + x3; f =~ x4 + x5 + x6; f ~ c",
+        plain,
+        {"estimator": "MLR"},
+    ),
     "moments": ("cfa", TWO, None, {"sample_nobs": 301, "likelihood": "wishart"}),
 }
 
@@ -95,7 +107,7 @@ def fitted(name):
         options = options | {"sample_cov": plain()[ITEMS].cov().round(3)}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sl.SemliteWarning)
-        return getattr(sl, function)(*[model] * bool(model), data, **options), data
+        return getattr(sl, function)(model, data, **options), data
 
 
 def code(fit):

@@ -86,6 +86,12 @@ def test_a_cutoff_hides_only_small_cross_loadings():
     fit = sl.cfa(THREE + "\nvisual =~ x9 + x5", plain())
     counts = [len(lines(fit.plot(True, cutoff=x, variances=False).axes[0])) for x in (0, 0.3, 1)]
     assert counts == [14, 13, 12]
+    assert "below .30 are not drawn" in fit.plot(cutoff=0.3).texts[0].get_text()
+
+
+def test_a_composite_has_a_variance_and_no_residual():
+    names = [row[0] for row in html_cells(fitted("composite")[0].to_html("variances"))]
+    assert names.index("Variances") < names.index("c") < names.index("Residual variances")
 
 
 def test_the_heat_map_shows_the_residuals(fit):

@@ -119,7 +119,7 @@ def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> 
     asked = default if which is None else which if isinstance(which, list | tuple) else [which]
     made: list[Table] = []
     for name in (choice("which", name, get_args(TableName)) for name in asked):
-        table = fit_table({"": fit.fit_measures()}) if name == "fit" else getattr(estimates, name)()
+        table = _fit_table({"": fit}) if name == "fit" else getattr(estimates, name)()
         if table.rows:
             made.append(table if made else table.with_note(caution))
         elif which is not None:
@@ -179,28 +179,24 @@ def to_r(fit: "Fit", file: str | os.PathLike[str] = "data.csv") -> str:
 
 def apa_table(source: Any) -> Tables:
     """An APA table of `anova`'s frame, of an `invariance` study, or of a dict of named fits."""
-    frame = getattr(source, "table", source)
-    if (
-        isinstance(frame, pd.DataFrame)
-        and {"chisq", "df", "chisq_diff"} <= set(frame)
-        and len(frame)
-    ):
+    frame, fits = getattr(source, "table", source), getattr(source, "fits", source)
+    if isinstance(frame, pd.DataFrame) and len(frame) and {"chisq", "chisq_diff"} <= set(frame):
         title = "Model Comparison" if frame is source else "Tests of Measurement Invariance"
-        fits = getattr(source, "fits", {}).values() if frame is not source else ()
-        scaled = any(fit._analysis.test.scaled for fit in fits)
-        return Tables((comparison_table(frame, title, "The tests are scaled." * scaled),))
-    if (
-        isinstance(source, Mapping)
-        and source
-        and all(hasattr(x, "_analysis") for x in source.values())
-    ):
-        for name, fit in source.items():
+        return Tables((comparison_table(frame, title),))
+    if isinstance(fits, Mapping) and fits and all(hasattr(x, "_analysis") for x in fits.values()):
+        for name, fit in fits.items():
             fit._analysis.require_convergence(f'fit measures to report as "{name}"')
-        return Tables((fit_table({str(name): x.fit_measures() for name, x in source.items()}),))
+        return Tables((_fit_table({str(name): fit for name, fit in fits.items()}),))
     raise OptionError(
         "apa_table takes the result of anova() or invariance(), or a dict of fits by name. "
         "For one fit, use its tables() method."
     )
+
+
+def _fit_table(fits: Mapping[str, "Fit"]) -> Table:
+    table = fit_table({name: fit.fit_measures() for name, fit in fits.items()})
+    in_steps = any(fit._call.function == "sam" for fit in fits.values())
+    return table.with_note("A fit in two steps is judged by its structural model." * in_steps)
 
 
 def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
@@ -217,7 +213,7 @@ def _is_exploratory(fit: "Fit") -> bool:
 
 def _estimates(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
     """The estimates, with se 0 for what is fixed, also in a fit without standard errors."""
-    frame = fit._shown(parameter_estimates(fit._analysis, True, level))
+    frame = parameter_estimates(fit._analysis, True, level)
     rows = fit._analysis.table.rows
     frame.loc[[i for i, row in enumerate(rows) if row.role in (Role.FIXED, Role.SAMPLE)], "se"] = 0
-    return frame
+    return fit._shown(frame)

@@ -12,7 +12,15 @@ from semlite.report.diagram_geometry import ESTIMATE_SIZE, NAME_SIZE, along, len
 from semlite.report.diagram_graph import Content, Graph, graph_of, union
 from semlite.report.diagram_layout import PAGE_WIDTH, Layout, layout
 from semlite.report.diagram_scene import HEAD, Crowded, Scene, Stroke, compose
-from semlite.report.formats import PLAIN, Block, block_title, blocks, check_digits, check_names
+from semlite.report.formats import (
+    PLAIN,
+    Block,
+    block_title,
+    blocks,
+    check_digits,
+    check_names,
+    number,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,7 +76,9 @@ def path_diagram(
         scenes, stretch = _scenes(list(alike.values()), halves, places)
         panels |= {block: (scene, stretch) for block, scene in zip(alike, scenes)}
     titles = [block_title(block, group_labels) for block in graphs]
-    return _figure(titles, list(graphs.values()), [panels[block] for block in graphs])
+    note = f"Standardized cross-loadings below {number(cutoff, 2, bounded=True)} are not drawn."
+    note *= any(graph.pruned for graph in graphs.values())
+    return _figure(titles, list(graphs.values()), [panels[block] for block in graphs], note)
 
 
 def _points(positions: Mapping[str, tuple[float, float]]) -> dict[str, complex]:
@@ -142,19 +152,27 @@ def _scenes(
     return min(found, key=lambda option: option[0])[1:]
 
 
-def _figure(titles: list[str], graphs: list[Graph], panels: list[tuple[Scene, float]]) -> "Figure":
+def _figure(
+    titles: list[str], graphs: list[Graph], panels: list[tuple[Scene, float]], note: str
+) -> "Figure":
     """A figure just large enough for the panels, so that text and shapes keep their proportion."""
     from matplotlib.figure import Figure
 
     bounds = [scene.bounds() for scene, _ in panels]
     sizes = [high - low + 2 * MARGIN * (1 + 1j) for low, high in bounds]
-    width = max(*(z.real for z in sizes), *(2.4 * text_half(x, 10).real for x in titles))
+    width = max(
+        2.2 * text_half(note, ESTIMATE_SIZE).real,
+        *(z.real for z in sizes),
+        *(2.4 * text_half(x, 10).real for x in titles),
+    )
     columns = min(max(int(1.1 * PAGE_WIDTH // width), math.isqrt(len(panels))), len(panels))
     rows = [sizes[i : i + columns] for i in range(0, len(sizes), columns)]
     heights = [max(z.imag for z in row) + TITLE * any(titles) for row in rows]
-    total = complex(columns * width, sum(heights))
+    total = complex(columns * width, sum(heights) + TITLE * bool(note))
     figure = Figure(figsize=(total.real / INCH, total.imag / INCH), dpi=150)
     figure.set_layout_engine("none")
+    if note:
+        figure.text(0.5, MARGIN / total.imag, note, size=ESTIMATE_SIZE, ha="center")
     for i, (scene, stretch) in enumerate(panels):
         row, column = divmod(i, columns)
         size, top = sizes[i], total.imag - sum(heights[:row]) - TITLE * any(titles)

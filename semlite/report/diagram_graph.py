@@ -33,6 +33,7 @@ class Edge:
 class Graph:
     nodes: dict[str, Node]
     edges: tuple[Edge, ...]
+    pruned: bool = False  # whether the cutoff hid a loading
 
     @property
     def arrows(self) -> list[Edge]:
@@ -99,7 +100,7 @@ def graph_of(table: pd.DataFrame, content: Content) -> Graph:
         for row in directed
         if row.lhs != row.rhs and not (row in minor and abs(row.std_all) < content.cutoff)
     ]
-    dependent = {edge.target for edge in edges}
+    dependent = {edge.target for edge in edges if edge.kind != "weight"}
     given = set(names) - latent - dependent  # their fixed moments are the sample's, not the model's
 
     variances, means = {}, {}
@@ -123,7 +124,8 @@ def graph_of(table: pd.DataFrame, content: Content) -> Graph:
         )
         for name in names
     }
-    return Graph(nodes, tuple(e for e in edges if e.source in nodes and e.target in nodes))
+    pruned = any(row.rhs in nodes and abs(row.std_all) < content.cutoff for row in minor)
+    return Graph(nodes, tuple(e for e in edges if e.source in nodes and e.target in nodes), pruned)
 
 
 def union(graphs: list[Graph]) -> Graph:

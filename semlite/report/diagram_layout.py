@@ -89,7 +89,7 @@ def _badness(plan: Plan, points: np.ndarray, sides: tuple[complex, ...]) -> floa
     u, v = plan.owner[a], plan.owner[b]
     skips = np.where((u >= 0) & (v >= 0), plan.ranks[v] - plan.ranks[u] - 1, 0).clip(0)
     lengths += skips**2 @ np.abs((points[b] - points[a]).imag) / 100  # long arrows lie level
-    long = skips > 0  # and keep a wide berth of what they pass
+    long = (skips > 0) & (np.abs((ends - starts).imag) < 60)  # and well clear of what they pass
     passed = pierces(starts[long], ends[long], points, plan.halves + 40j)[:, ~plan.in_fan]
     faults += 1.5 * (passed.sum() - 2 * long.sum())
 
@@ -99,7 +99,7 @@ def _badness(plan: Plan, points: np.ndarray, sides: tuple[complex, ...]) -> floa
     curves = 2 * astray.sum() + 0.3 * np.abs(step).sum() / 100
     width, height = np.ptp(points.real), np.ptp(points.imag)
     too_wide = max((height if plan.down else width) - PAGE_WIDTH, 0)
-    against = sum(side != 1 for side in sides) * (3 if plan.down or not len(plan.links) else 0.4)
+    against = sum(side != 1 for side in sides) * (3 if plan.down else 0.4)
     y = points[[members[0] for members in plan.members]].imag
     against += 0.5 * np.count_nonzero(plan.precedes & (y[:, None] > y))
     return float(faults + lengths + curves + against + (width + height + too_wide) / 200)
@@ -116,8 +116,9 @@ def _starts(plan: Plan) -> list[State]:
         1 if b not in plan.links[:, 0] else -1 if b not in plan.links[:, 1] else across[b]
         for b in range(len(plan.blocks))
     ]
+    along = along if len(plan.columns) > 1 else [1] * len(along)
     found = []
-    for wish in (along, across):
+    for wish in (along, across)[: len(plan.columns)]:
         sides = tuple(s if s in _sides(plan, b) else 1 for b, s in enumerate(wish))
         found.append(plan.settle(heights, sides))
     first, last = plan.ranks[plan.links.T]
@@ -132,10 +133,13 @@ def _sides(plan: Plan, b: int) -> tuple[complex, ...]:
 
 
 def _moves(plan: Plan, state: State) -> Iterator[State]:
-    """Lift a block or two linked ones, centre a block, swap two, or turn a fan."""
+    """Lift a block or two linked ones, centre a block, swap two, or turn a fan.
+
+    With only one column of blocks, all fans stay on one side.
+    """
     y, sides = np.array(state[0]), state[1]
     for b in range(len(y)):
-        others = y[plan.links[:, ::-1][plan.links == b]]
+        others = np.take(y, plan.links[:, ::-1][plan.links == b])
         wanted = [y[b]]
         if len(others):
             wanted += [
@@ -144,12 +148,14 @@ def _moves(plan: Plan, state: State) -> Iterator[State]:
                 others.mean(),
                 *np.unique(others),
             ]
-        for height, side in product(wanted, _sides(plan, b)):
+        for height, side in product(
+            wanted, _sides(plan, b) if len(plan.columns) > 1 else sides[b : b + 1]
+        ):
             moved = np.where(np.arange(len(y)) == b, height, y)
             yield plan.settle(moved, (*sides[:b], side, *sides[b + 1 :]))
         for other in np.flatnonzero(plan.ranks[:b] == plan.ranks[b]):
             swapped = y.copy()
-            swapped[[b, other]] = y[[other, b]]
+            swapped[b], swapped[other] = y[other], y[b]
             yield plan.settle(swapped, sides)
     for pair, lift in product(plan.links, (-LIFTS[0], LIFTS[0])):
         yield plan.settle(y + lift * np.isin(np.arange(len(y)), pair), sides)

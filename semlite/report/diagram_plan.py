@@ -66,6 +66,14 @@ class Plan:
         self.links = owners[(owners >= 0).all(axis=1) & (owners[:, 0] != owners[:, 1])]
         self.degree = np.bincount(ends.ravel(), minlength=len(index))
         self.shapes = [{side: self._shape(b, side) for side in SIDES} for b in range(len(blocks))]
+        if len(self.columns) == 1:  # a measurement model has all its indicators in one line
+            fans = [(s[1], self.in_fan[members]) for s, members in zip(self.shapes, self.members)]
+            depth = max(offsets.real.max() for (offsets, _), _ in fans)
+            depth += min(12 * len(self.links), 1.5 * ARROW)  # cross-loadings need room
+            for (offsets, extents), in_fan in fans:
+                shift = (depth - offsets.real.max()) * in_fan.any()
+                offsets[in_fan] += shift
+                extents[1] += shift
         stems = [re.sub(r"\d+", "", block.heads[0]) for block in blocks]  # x1, x2, … share a row
         order = np.array([stems.index(stem) * len(stems) + b for b, stem in enumerate(stems)])
         self.precedes = (order[:, None] < order) & (self.ranks[:, None] == self.ranks)

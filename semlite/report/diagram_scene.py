@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +91,7 @@ class _Sheet:
         self.lines: dict[Edge, np.ndarray] = {}
         self.residuals: dict[str, Shape] = {}  # the labels that stand straight behind indicators
         self.pairs = Counter(frozenset((edge.source, edge.target)) for edge in graph.arrows)
-        self.dependent = {edge.target for edge in graph.arrows}
+        self.dependent = {edge.target for edge in graph.arrows if edge.kind != "weight"}
         self.middle = complex(boxes(shapes.values())[0].mean())
         self.half = cache(lambda text: text_half(text, ESTIMATE_SIZE) + 1.5)
         self.blemishes = 0
@@ -183,7 +184,7 @@ class _Sheet:
             [id(s.line) for s in self.strokes], [len(s.line) - 1 for s in self.strokes]
         )
         fixed = boxes(self._obstacles(), 1)
-        options = []
+        options: list[tuple[str, complex, np.ndarray, np.ndarray, Any]] = []
         for edge, line in self.lines.items():
             if not edge.text:
                 continue

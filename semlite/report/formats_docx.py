@@ -53,7 +53,7 @@ def _add_grid(document: Any, table: Table) -> None:
         for i, (cell, text) in enumerate(zip(cells, row.cells)):
             layout = _write(cell.paragraphs[0], text, size)
             layout.space_before = layout.space_after = Pt(1.5)
-            layout.keep_with_next = len(rows) < 35 or len(row.cells) == 1
+            layout.keep_with_next = len(rows) < 25 or len(row.cells) == 1
             if i:
                 layout.alignment = WD_ALIGN_PARAGRAPH.RIGHT
             else:

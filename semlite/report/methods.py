@@ -9,7 +9,7 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.inference.analysis import Analysis
-from semlite.model.table import Block, Role
+from semlite.model.table import Block, ParameterTable, Role
 from semlite.report.formats import number, p_value
 from semlite.report.tables_fit import degrees, reported_fit
 
@@ -27,7 +27,6 @@ _ERRORS = {
     "robust.cluster": "were cluster-robust (sandwich) estimates",
     "robust.cluster.sem": "were cluster-robust (sandwich) estimates",
     "twostep": "were corrected for the two steps of the estimation",
-    "naive": "treated the measurement parameters as known",
     "none": "were not computed",
 }
 _TESTS = {
@@ -55,7 +54,7 @@ def methods_paragraph(
     sentences = [
         *_estimation(function, options, estimator, analysis),
         *_rows(analysis, options),
-        *_scales(analysis.table.blocks[0], options),
+        *_scales(analysis.table, options),
         *_equalities(analysis, options),
     ]
     if analysis.converged:
@@ -111,7 +110,8 @@ def _estimation(
     if function == "sam":
         yield (
             "The measurement model was estimated first and the structural model after it "
-            "(the structural-after-measurement approach)."
+            "(the structural-after-measurement approach). Fit statistics are of the structural "
+            "model alone."
         )
     if first.categories:
         count = len(first.categories)
@@ -121,10 +121,13 @@ def _estimation(
             f"{options.get('parameterization', 'delta')} parameterization."
         )
     if len({row.lhs for row in table.rows if row.efa}) > 1:
-        rotation = options.get("rotation", "geomin")
-        yield "The factors were " + (
-            "not rotated." if rotation == "none" else f"rotated by the {rotation} criterion."
+        rotation = options.get("rotation", "geomin").lower()
+        chosen = {**options, **options.get("rotation_args", {})}.get("orthogonal", False)
+        kind = (
+            "orthogonal" if {"varimax": True, "promax": False}.get(rotation, chosen) else "oblique"
         )
+        how = "not rotated" if rotation == "none" else f"rotated by {kind} {rotation} rotation"
+        yield f"The factors were {how}."
 
 
 def _rows(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:
@@ -175,9 +178,20 @@ def _cases(count: int) -> str:
     return f"{count:,} case{'s' * (count != 1)}"
 
 
-def _scales(block: Block, options: Mapping[str, Any]) -> Iterator[str]:
-    """How the factors were scaled in the first group, judged by what is fixed."""
-    ways: dict[str, list[str]] = {}
+def _scales(table: ParameterTable, options: Mapping[str, Any]) -> Iterator[str]:
+    by_block = [(block.group, _scaling(block, options)) for block in table.blocks]
+    first = [pair for group, pairs in by_block if group == 0 for pair in pairs]
+    alike = all(pair in first for _, pairs in by_block for pair in pairs)
+    where = "" if alike else " in the first group"
+    ways = {way: [name for name, own in dict.fromkeys(first) if own == way] for _, way in first}
+    for way in filter(None, ways):
+        which = "each factor" if len(ways) == 1 else listed(ways[way])
+        yield f"The scale of {which} was set by {way}{where}."
+
+
+def _scaling(block: Block, options: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Each factor with the way in which it is scaled, judged by what is fixed."""
+    found = []
     coding = options.get("effect_coding", ())
     for factor in block.variables.latent:
         own = [row for row in block.rows if row.lhs == factor]
@@ -198,11 +212,8 @@ def _scales(block: Block, options: Mapping[str, Any]) -> Iterator[str]:
             way = "constraining the loadings to average 1 (effects coding)"
         else:
             way = ""
-        ways.setdefault(way, []).append(factor)
-    if len(ways) == 1 and "" not in ways:
-        yield f"The scale of each factor was set by {next(iter(ways))}."
-    else:
-        yield from (f"We scaled {listed(names)} by {way}." for way, names in ways.items() if way)
+        found.append((factor, way))
+    return found
 
 
 def _equalities(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:

@@ -135,8 +135,8 @@ class Estimates:
 
 def _roles(rows: list[Any]) -> tuple[set[str], set[str]]:
     """The variables that the model explains, and the observed ones that it does not."""
-    dependent = {x.rhs if x.op == "=~" else x.lhs for x in rows if x.op in ("=~", "~", "<~")}
-    latent = {x.lhs for x in rows if x.op == "=~"}
+    dependent = {x.rhs if x.op == "=~" else x.lhs for x in rows if x.op in ("=~", "~")}
+    latent = {x.lhs for x in rows if x.op in ("=~", "<~")}
     return dependent, {name for x in rows for name in (x.lhs, x.rhs)} - dependent - latent
 
 

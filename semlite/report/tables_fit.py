@@ -96,15 +96,16 @@ _COMPARED: dict[str, tuple[str, Any]] = {
 }
 
 
-def comparison_table(frame: pd.DataFrame, title: str = "Model Comparison", note: str = "") -> Table:
+def comparison_table(frame: pd.DataFrame, title: str) -> Table:
     """The frame of `anova` or of an invariance study; its index names the models."""
     rows = {
         str(name): {head: show(row[key]) for key, (head, show) in _COMPARED.items() if key in row}
         for name, row in frame.iterrows()
     }
-    return _table(
-        title, rows, (f"Each model is tested against the one above it. {note}".strip(), " ")
-    )
+    note = "Each model is tested against the one above it. "
+    if ((frame["chisq"].diff() - frame["chisq_diff"]).abs() > 0.005).any():
+        note += "Δχ² is a scaled difference test, not the difference between the χ² values. "
+    return _table(title, rows, (note,))
 
 
 def _table(title: str, rows: dict[str, dict[str, str]], note: tuple[str, ...]) -> Table:
