@@ -28,6 +28,7 @@ def test_the_three_factor_model():
         ("ordinal", ["(WLSMV)", "x5 and x6 as ordinal", "delta", "scaled χ²(8)"], "likelihood"),
         ("moments", ["covariances of 301 cases", "Wishart"], "missing"),
         ("efa", ["exploratory factor model", "orthogonal oblimin"], "confirmatory"),
+        ("modifiers", ["equality constraints: 1 on regression coefficients"], "held equal"),
         ("dummies", ["path model"], "factor"),
         ("weak marker", ["Satorra–Bentler", "To resolve before reporting: x7"], "Huber"),
     ],

@@ -63,6 +63,13 @@ def test_model_comparisons(fit):
         sl.apa_table(plain())
 
 
+def test_an_invariance_study_as_a_table():
+    table = sl.apa_table(sl.invariance(TWO, plain(), group="school", estimator="MLR"))
+    rows = html_cells(table.to_html())
+    assert [row[0] for row in rows[1:]] == ["configural", "metric", "scalar", "strict"]
+    assert rows[0][-2:] == ["ΔCFI", "ΔRMSEA"] and "scaled difference test" in table.to_markdown()
+
+
 def test_a_warning_follows_the_fit_into_its_tables():
     assert "To resolve before reporting: x7" in fitted("weak marker")[0].to_markdown("loadings")
 

@@ -1,6 +1,7 @@
 """A paragraph for a paper's methods section. Each sentence is read off the fit itself."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -35,6 +36,15 @@ _TESTS = {
     "scaled.shifted": "The test statistic was scaled and shifted to adjust its mean and variance.",
     "mean.var.adjusted": "The test statistic and its degrees of freedom were adjusted for its "
     "mean and variance (Satterthwaite).",
+}
+_KINDS = {
+    "=~": "loadings",
+    "<~": "weights",
+    "~": "regression coefficients",
+    "~~": "covariances",
+    "~1": "intercepts or means",
+    "|": "thresholds",
+    "~*~": "scale factors",
 }
 _EQUAL = {"lv.variances": "factor variances", "lv.covariances": "factor covariances"} | {
     "residuals": "residual variances",
@@ -222,8 +232,14 @@ def _equalities(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]
         kinds = listed(_EQUAL.get(kind, kind.replace(".", " ")) for kind in equal)
         partial = listed(options.get("group_partial", ()), 50)
         yield f"The {kinds} were held equal across groups{partial and ', except for ' + partial}."
-    if tied := sum(not table.rows[first].label.startswith(".p") for first, _ in table.ties):
-        yield f"Shared labels in the model imposed {tied} equality constraint{'s' * (tied > 1)}."
+    labelled = [table.rows[i] for i, _ in table.ties if not table.rows[i].label.startswith(".p")]
+    if labelled:
+        tied = Counter(
+            "variances" if (row.op, row.lhs) == ("~~", row.rhs) else _KINDS[row.op]
+            for row in labelled
+        )
+        counts = listed(f"{count} on {kind}" for kind, count in tied.items())
+        yield f"The model {'also ' * bool(equal)}had these equality constraints: {counts}."
 
 
 def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:

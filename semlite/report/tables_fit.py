@@ -105,6 +105,7 @@ def comparison_table(frame: pd.DataFrame, title: str) -> Table:
     note = "Each model is tested against the one above it. "
     if ((frame["chisq"].diff() - frame["chisq_diff"]).abs() > 0.005).any():
         note += "Δχ² is a scaled difference test, not the difference between the χ² values. "
+        note += "χ², CFI, and RMSEA are the scaled versions. " * ("cfi" in frame)
     return _table(title, rows, (note,))
 
 
