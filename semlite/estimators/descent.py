@@ -24,7 +24,7 @@ from semlite.solve.newton import Status
 LEG = 20  # Newton steps, after which the markers and any drift are looked at
 # The largest standardized estimate, as a multiple of that at the start (or of 1):
 FAR = 30.0  # here a minimum must be curved in every direction to be believed
-HORIZON = 1e3  # from here nothing comes back
+HORIZON = 1e3  # from here nothing comes back; nor from a tenth of it, once the fit stands still
 VOID = (Status.BAD_START, Status.INFEASIBLE)  # at such a stop, the value means nothing
 
 
@@ -75,8 +75,10 @@ class Descent:
                     ahead, pace = beyond, 0 * pace
             if not (ahead.outcome.converged or is_lower(ahead, solved)):
                 return solved
-            solved = _joined(solved, ahead)
-            if not ahead.outcome.converged and self._is_beyond(ahead, HORIZON):
+            gain = solved.outcome.point.value - ahead.outcome.point.value
+            spent = gain < 1e-6 and solved.outcome.iterations >= 10 * LEG
+            solved, limit = _joined(solved, ahead), HORIZON / 10 if spent else HORIZON
+            if not ahead.outcome.converged and self._is_beyond(ahead, limit):
                 return _diverged(solved)
         return solved
 

@@ -130,7 +130,7 @@ def _instrumented(cor: Array, instruments: Any, outcome: int, predictors: Array)
         @ np.linalg.lstsq(cor[np.ix_(instruments, instruments)], cor[instruments])[0]
     )
     least = np.linalg.eigvals(np.linalg.lstsq(cor[own], explained[own])[0]).real.min()
-    return explained - (least - 1e-6) * cor
+    return explained - (least - 1e-8) * cor
 
 
 def _make_definite(cells: Cells, start: Array, adjustable: Array, m: int) -> None:

@@ -109,6 +109,9 @@ def minimize(
             x, point = project(x + step), point._replace(value=point.value - decrement / 2)
             values.append(point.value)
             return stop(Status.CONVERGED)
+        elif drifting < 3 and decrement < 1e-15 * size:
+            # A drift fades gradually. This step is rounding error, along a direction that is flat.
+            return stop(Status.CONVERGED)
         elif (drifting := drifting + 1) > DRIFTING_STEPS:
             return stop(Status.DIVERGED)
         found = _backtrack(objective, x, point, step, project)
