@@ -118,6 +118,7 @@ def test_a_singular_between_matrix_is_named_and_the_fit_goes_on():
     assert abs(roots[0]) < 1e-9
     measures = result.fit_measures()
     assert measures["unrestricted_logl"] > -4282.2286  # where lavaan's EM stops
+    assert measures["chisq_scaling_factor"] == pytest.approx(0.9746, abs=2e-3)
     assert measures["logl"] == pytest.approx(-4284.0254, abs=1e-3)
     assert measures[["chisq_scaled", "chisq_within", "cfi_between", "srmr"]].notna().all()
     assert "Level-specific" in str(result.summary(fit_measures=True))

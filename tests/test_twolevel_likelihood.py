@@ -26,7 +26,7 @@ def clusters_of(frame, within=WITHIN, between=BETWEEN):
 
 
 def textbook(clusters, space, theta):
-    """Each cluster's deviance and gradient, and the exact and expected Hessians, from its full V."""
+    """The deviance, the clusters' gradients, and the exact and expected Hessians, from each V."""
     k, p = space.nwithin, space.nvariables
     values, slopes, exact, expected = [], [], 0, 0
     for j, size in enumerate(clusters.sizes):
@@ -61,8 +61,10 @@ def somewhere(space, rng):
     return theta
 
 
-@settings(max_examples=12, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.sampled_from([0.0, 0.3]), st.sampled_from([BETWEEN, ("y2",)]))
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(
+    st.integers(0, 10**6), st.sampled_from([0.0, 0.3]), st.sampled_from([BETWEEN, ("y2",), ("w1",)])
+)
 def test_the_deviance_and_its_derivatives_are_the_textbook_ones(seed, share, between):
     rng = np.random.default_rng(seed)
     frame = with_gaps(draw(rng.integers(1, 7, 14), seed), ["y1", "y2", "x1", "w1"], share, seed)
@@ -83,7 +85,7 @@ def test_batches_change_nothing(monkeypatch):
     space = Space.of(clusters)
     theta = fit_saturated(clusters, space, whole := IncompleteDeviance(clusters, space)).theta
     expected = (*whole.derivatives(theta), whole.slopes(theta))
-    monkeypatch.setattr(twolevel_incomplete, "BATCH_ENTRIES", 200)
+    monkeypatch.setattr(twolevel_incomplete, "BATCH_ENTRIES", 100)
     pieces = IncompleteDeviance(clusters, space)
     assert len(pieces.batches) > 5
     for got, want in zip((*pieces.derivatives(theta), pieces.slopes(theta)), expected):

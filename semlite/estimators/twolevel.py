@@ -26,6 +26,7 @@ from semlite.model.layout import cells_of
 from semlite.model.ram import Implied, Ram, bend, implied, jacobian
 from semlite.model.table import Block, Role
 from semlite.runtime import Array, Derivatives
+from semlite.solve.linear import cholesky_solver
 
 MOST_VARIABLES = 64  # at one level; the Hessian in θ grows with the fourth power
 FEW_CLUSTERS = 20
@@ -77,8 +78,8 @@ class TwoLevel:
         cause = f"{listed(blamed)} are linearly dependent in the rows that have them all. "
         raise DataError(
             f"The covariances within and between clusters cannot be estimated{self.group.where}: "
-            f"their likelihood has no maximum. {cause if roots[0] < 1e-6 else ''}Remove any variable "
-            "that is a weighted sum of others, or that has values in very few rows or clusters."
+            f"their likelihood has no maximum. {cause if roots[0] < 1e-6 else ''}Remove any "
+            "variable that is a weighted sum of others, or has values in very few rows or clusters."
         )
 
     def _refuse_unseen_pairs(self) -> None:
@@ -155,7 +156,7 @@ class TwoLevel:
                 "singular_between",
                 f"{what} varies no more between clusters{where} than chance would have it, so the "
                 "unrestricted covariance matrix of level 2 is singular and the χ² tests tend to be "
-                "too small. Use fewer variables at level 2, or more clusters.",
+                "too small. Use fewer variables at level 2, or fix its residual variances at 0.",
                 tuple(names.tolist()),
             )
 
@@ -172,12 +173,11 @@ class TwoLevel:
 
     @cached_property
     def _trace(self) -> float:
-        # At a singular Σ between the gradient is not zero, and the Hessian can be indefinite.
-        theta, singular = self.saturated.theta, bool(self.saturated.flat.size)
-        free = self._estimated()
+        theta, free = self.saturated.theta, self._estimated()
         slopes = self.deviance.slopes(theta)[:, free]
-        hessian = self.deviance.derivatives(theta, singular)[2][free][:, free]
-        return float(np.linalg.solve(hessian, slopes.T @ slopes).trace() / 2)
+        # At a singular Σ between the gradient is not zero, and the Hessian can be indefinite.
+        solve = cholesky_solver(self.deviance.derivatives(theta)[2][free][:, free])
+        return float(solve(slopes.T @ slopes).trace() / 2) if solve else np.nan
 
     def _estimated(self) -> Array:
         """Which entries of θ are not the moments of fixed predictors."""

@@ -26,7 +26,7 @@ from semlite.estimators.twolevel_moments import (
 )
 from semlite.runtime import Array, Derivatives
 
-BATCH_ENTRIES = 2**21  # of the largest array that a batch of clusters needs
+BATCH_ENTRIES = 2**18  # of the largest array that a batch of clusters needs
 
 
 class Batch(NamedTuple):
@@ -138,18 +138,7 @@ def _curvature(space: Space, batch: Batch, at: Posterior, expected: bool) -> Arr
     w, b, (nclusters, ncells, k) = space.within, space.between, at.a.shape
     weighted = (batch.count[..., None, None] * at.k).reshape(nclusters, ncells, k * k)
 
-    # tr(H dA H dA), where dA = Σ Kᵢ dΣw Kᵢ. H is F·diag(signs)·F', and its rank is limited.
-    shared = np.unique(b.i[b.i < k])
-    roots, axes = np.linalg.eigh(at.h[:, shared[:, None], shared])
-    kf = at.k[..., shared] @ (axes * np.sqrt(np.abs(roots))[:, None])[:, None]
-    flat, rank = kf.reshape(nclusters, ncells, -1), len(shared)
-    products = ((flat * batch.count[..., None]).mT @ flat).reshape(nclusters, k, rank, k, rank)
-    f, g = np.tril_indices(rank)
-    both = products[:, :, f, :, g].reshape(-1, k * k)  # (pairs of axes × clusters) × cells of Σw
-    da = (both.take(w.i * k + w.j, axis=1) + both.take(w.j * k + w.i, axis=1)) * w.half
-    signs = np.sign(roots[:, f] * roots[:, g]) * np.where(f == g, 1.0, 2.0)
-    ww = (da.T * signs.T.ravel()) @ da
-
+    ww = _through_intercepts(space, batch, at)
     kt = (at.k @ at.t[:, None] * np.sqrt(batch.count)[..., None, None]).reshape(-1, *at.t.shape[1:])
     wb, mm = traces(kt, kt, w, b), 2 * at.g.sum(axis=0)
     if expected:
@@ -165,6 +154,29 @@ def _curvature(space: Space, batch: Batch, at: Posterior, expected: bool) -> Arr
     return space.hessian(-ww, wb, bb, 2 * tu.sum(axis=0), 2 * crossed(at.g, at.za, b), mm)
 
 
+def _through_intercepts(space: Space, batch: Batch, at: Posterior) -> Array:
+    """Σ tr(H dA H dA), where dA = Σ Kᵢ dΣw Kᵢ, for each pair of cells of Σw.
+
+    With H = F·diag(signs)·F', it is a sum of squares of the distinct entries of F'dA F.
+    """
+    w, k, shared = space.within, space.nwithin, np.unique(space.between.i)
+    shared = shared[shared < k]
+    roots, axes = np.linalg.eigh(at.h[:, shared[:, None], shared])
+    factor = np.zeros((len(roots), len(shared), k))
+    factor[..., shared] = (axes * np.sqrt(np.abs(roots))[:, None]).mT
+    fk = factor[:, None] @ at.k * np.sqrt(batch.count)[..., None, None]
+    signs, total = np.sign(roots), np.zeros((len(w.i),) * 2)
+    for f in range(len(shared)):
+        # Row f of F'dA F up to its diagonal, for a change in any one entry of Σw.
+        row = fk[:, :, : f + 1].reshape(*fk.shape[:2], -1).mT @ fk[:, :, f]
+        row = row.reshape(-1, k * k)
+        entries = row.take(w.i * k + w.j, axis=1)
+        entries += row.take(w.j * k + w.i, axis=1)
+        weights = signs[:, : f + 1] * signs[:, f, None] * np.append(np.full(f, 2.0), 1.0)
+        total += (entries.T * weights.ravel()) @ entries
+    return total * outer(w.half)
+
+
 def _batches(cluster: Array, pattern: Array, count: Array, mean: Array) -> Iterator[Batch]:
     """The cells, which come cluster by cluster, in batches that are mostly not filler."""
     ncells, k = np.bincount(cluster), mean.shape[1]
@@ -172,7 +184,7 @@ def _batches(cluster: Array, pattern: Array, count: Array, mean: Array) -> Itera
     while len(waiting):
         width = ncells[waiting[0]]
         alike = max(np.count_nonzero(2 * ncells[waiting] >= width), 2**15 // (width * k * k))
-        fitting = max(BATCH_ENTRIES // (k * k * max(k * k, width)), 1)
+        fitting = max(BATCH_ENTRIES // (k * k * max(k, width)), 1)
         own, waiting = np.split(waiting, [min(alike, fitting)])
         real = np.arange(width) < ncells[own, None]
         cells = np.where(real, starts[own, None] + np.arange(width), 0)

@@ -68,7 +68,7 @@ def fit_saturated(clusters: Clusters, space: Space, deviance: Deviance) -> Satur
             point, start, information=lambda x: point(x, True).hessian, max_iterations=LEG
         )
         start = outcome.x
-        sliding = np.linalg.eigvalsh(space.unpack(start)[0])[0] < 1e-10
+        sliding = np.linalg.eigvalsh(space.unpack(start)[0])[0] < 1e-8
         if outcome.status is not Status.OUT_OF_STEPS or sliding:
             break
     theta, factor = moments(outcome.x)
