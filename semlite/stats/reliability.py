@@ -71,7 +71,8 @@ def _coefficients(
         group, cuts = block.group, [block.cuts.get(name) for name in names]
         rows = group.values[:, [group.names.index(name) for name in names]]
         found["alpha"] = _alpha(pairwise_covariances(rows, group.weights), signs)
-        found["omega"] = _share(*(score_covariances(cov, cuts) for cov in (true, observed)), signs)
+        part, whole = (score_covariances(cov, cuts) for cov in (true, observed))
+        found["omega"] = _share(part, whole, signs)
     return found | {"reversed": ", ".join(n for n, sign in zip(names, signs) if sign < 0)}
 
 
