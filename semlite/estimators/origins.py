@@ -18,6 +18,7 @@ from semlite.estimators.base import Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved
 from semlite.estimators.refit import COLD_ITERATIONS
 from semlite.estimators.search import estimate
+from semlite.estimators.shared_origin import ignores_shared_origin, moved_back
 from semlite.model.constraints import Functions
 from semlite.model.layout import Layout, Units
 from semlite.model.structure import Slopes, Structure
@@ -35,7 +36,7 @@ def needs_centring(table: ParameterTable, groups: Sequence[Group]) -> bool:
         pinned = {row.lhs for row in block.rows if row.op == "~1" and row.role is Role.FIXED}
         causes = {row.rhs for row in block.rows if row.op == "~" and row.lhs in pinned}
         if any(_is_far(group, i) for i, name in enumerate(group.names) if name in causes):
-            return ignores_origins(table)
+            return ignores_origins(table) or ignores_shared_origin(table)
     return False
 
 
@@ -75,9 +76,10 @@ def _means_are_open(levels: list[Block]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class _Centred:
-    """A discrepancy as it would be if each variable had been centred at its mean."""
+    """A discrepancy as it would be if each variable had been centred at `origins`."""
 
     inner: Discrepancy
+    origins: tuple[Moments, ...]  # by level; only the means count
 
     def __getattr__(self, name: str) -> Any:
         """What does not depend on the origin is the inner one's."""
@@ -85,7 +87,8 @@ class _Centred:
 
     @property
     def unrestricted(self) -> tuple[Moments, ...]:
-        return tuple(Moments(0 * mean, cov) for mean, cov in self.inner.unrestricted)
+        pairs = zip(self.inner.unrestricted, self.origins)
+        return tuple(Moments(mean - origin.mean, cov) for (mean, cov), origin in pairs)
 
     def kernel(self, levels: Levels) -> Kernel:
         return self.inner.kernel(self._placed(levels))
@@ -101,7 +104,7 @@ class _Centred:
 
     def _placed(self, levels: Levels) -> Levels:
         placed = []
-        for layout, (mean, _) in zip(levels, self.inner.unrestricted):
+        for layout, (mean, _) in zip(levels, self.origins):
             centre = layout.units.centre.copy()
             centre[: len(mean)] += mean
             units = Units(centre, layout.units.scale)
@@ -128,9 +131,12 @@ class _Placed(Layout):
 
 def centred(table: ParameterTable, discrepancies: Sequence[Discrepancy]) -> Sequence[Discrepancy]:
     """For the search and the χ² test: the data centred, if that is all the same to the model."""
-    if not ignores_origins(table):
-        return discrepancies
-    return [cast(Discrepancy, _Centred(discrepancy)) for discrepancy in discrepancies]
+    if ignores_origins(table):
+        return [cast(Discrepancy, _Centred(d, d.unrestricted)) for d in discrepancies]
+    if ignores_shared_origin(table):
+        first = discrepancies[0].unrestricted
+        return [cast(Discrepancy, _Centred(d, first)) for d in discrepancies]
+    return discrepancies
 
 
 def estimate_centred(
@@ -142,12 +148,14 @@ def estimate_centred(
     if searched is discrepancies:
         return solved
     old, z = solved.problem.structure, solved.outcome.x
-    layouts, slopes = [], []
-    for group, discrepancy in enumerate(discrepancies):
-        own = [solved.slopes[block] for block in table.levels_of(group)]
-        for layout, moved in _uncentred(solved.levels(group), own, discrepancy.unrestricted):
-            layouts.append(layout)
-            slopes.append(moved)
+    if ignores_origins(table):
+        blocks = []
+        for group, discrepancy in enumerate(discrepancies):
+            own = [solved.slopes[block] for block in table.levels_of(group)]
+            blocks += _uncentred(solved.levels(group), own, discrepancy.unrestricted)
+    else:
+        blocks = moved_back(solved, discrepancies[0].unrestricted[0].mean)
+    layouts, slopes = zip(*blocks)
     chains = tuple(chain._replace(origin=chain.cells(z)) for chain in old.chains)
     structure = Structure(old.table, tuple(layouts), tuple(slopes), chains, old.size)
     return replace(

@@ -118,8 +118,8 @@ def mean_scaled(statistic: float, df: int, trace: float) -> Scaled:
     """The statistic with the mean of a χ² variable (Satorra and Bentler 1994)."""
     if df <= 0:
         return Scaled(statistic, df, math.nan, 0.0, 0.0)
-    factor = trace / df if trace > 0 else math.nan
-    return Scaled(statistic / factor, df, factor, 0.0, trace)
+    trace = trace if trace > 0 else math.nan
+    return Scaled(statistic * df / trace, df, trace / df, 0.0, trace)
 
 
 def second_order(statistic: float, df: int, trace: float, square: float, shifted: bool) -> Scaled:

@@ -131,7 +131,10 @@ class SideConditions:
         written, jacobian = self.functions.at(values[:k])
         _, sign, limit = np.array(self.bounds).reshape(-1, 3).T
         conditions = np.append(written, sign * (values[k:] - limit))
-        return conditions, np.vstack([jacobian @ slopes[:k], sign[:, None] * slopes[k:]])
+        chained = jacobian @ slopes[:k]
+        # What the linear equalities already ensure leaves rounding error, which is no direction.
+        chained[np.abs(chained) < 1e-12 * (np.abs(jacobian) @ np.abs(slopes[:k]))] = 0.0
+        return conditions, np.vstack([chained, sign[:, None] * slopes[k:]])
 
 
 def side_conditions(table: ParameterTable, linear: LinearEqualities) -> SideConditions | None:

@@ -83,7 +83,7 @@ def incremental_indices(model: Misfit, baseline: Misfit) -> Measures:
     (x, df), (x0, df0) = model[:2], baseline[:2]
     nested = df <= df0 and x0 > 0
     nfi = (1 - x / x0 if df else 1.0) if nested else math.nan
-    rfi = (1 - (x / df) / (x0 / df0) if df else 1.0) if nested else math.nan
+    rfi = (1 - ratio(x * df0, x0 * df) if df else 1.0) if nested else math.nan
     return noncentral_indices(model, baseline) | {
         "rfi": rfi,
         "nfi": nfi,

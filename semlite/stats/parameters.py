@@ -62,6 +62,7 @@ def _standard_errors(
         return se
     functions = Functions(table, table.definitions)
     jacobian = functions.at(values[functions.rows])[1]
+    jacobian[~np.isfinite(jacobian)] = np.nan  # an infinite slope gives no standard error
     jacobian = jacobian @ slopes_of_rows(table, slopes, functions.rows, size)
     return np.append(se, analysis.covariance.standard_errors(Slopes(np.arange(size), jacobian)))
 
