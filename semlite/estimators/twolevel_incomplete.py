@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
     clusters: Array  # (J,)
     pattern: Array  # (J, C)
-    count: Array  # (J, C)
+    size: Array  # (J, C)
     mean: Array  # (J, C, k)
 
 
@@ -74,10 +74,10 @@ class IncompleteDeviance:
         rz, c = self.clusters.means[own, k:] - mean[k:], between[:k, k:] @ kz
         prior = between[:k, :k] - c @ between[k:, :k]
         r = batch.mean - (mean[:k] + _times(c, rz))[:, None]
-        kc, n = inverses[batch.pattern], batch.count[..., None]
+        kc, n = inverses[batch.pattern], batch.size[..., None]
         # With ΣKᵢ = LL', V is definite where I + L'ΣbL is, even if Σb itself is not.
         present = self.clusters.seen[own, :k] > 0
-        total = np.einsum("jc,jcab->jab", batch.count, kc) + np.eye(k) * ~present[:, None]
+        total = np.einsum("jc,jcab->jab", batch.size, kc) + np.eye(k) * ~present[:, None]
         root = np.linalg.cholesky(total) * present[:, None]
         logdet, inner = logdets_and_inverses(np.eye(k) + root.mT @ prior @ root)
         gy = root @ inner @ root.mT
@@ -98,12 +98,12 @@ class IncompleteDeviance:
         space, counts = self.space, self.counts[:, None, None]
         within, between, mean = space.unpack(theta)
         logdets, k = _padded_inverses(within, self.seen)
-        value = self.counts @ logdets + np.vdot(k, self.scatter)
+        value = float(self.counts @ logdets + np.vdot(k, self.scatter))
         # Over each pattern's rows: the sums of aa', and of KHK.
         squares, explained = k @ self.scatter @ k, np.zeros(k.shape)
         gb, gm, hessian = np.zeros(between.shape), np.zeros(len(mean)), np.zeros((space.size,) * 2)
         for batch in self.batches:
-            at, n = self._posterior(batch, k, between, mean), batch.count[..., None, None]
+            at, n = self._posterior(batch, k, between, mean), batch.size[..., None, None]
             value += at.value
             squares += _sum_by(batch.pattern, n * outer(at.a), len(k))
             explained += _sum_by(batch.pattern, n * at.h[:, None], len(k))
@@ -114,7 +114,7 @@ class IncompleteDeviance:
         gradient = space.gradient((counts * k - explained - squares).sum(axis=0), gb, gm)
         y, w = counts * k - 2 * explained, space.parts[0]
         hessian[w, w] += traces(k, y if expected else 2 * squares - y, space.within, space.within)
-        return float(value), gradient, hessian
+        return value, gradient, hessian
 
     def slopes(self, theta: Array) -> Array:
         within, between, mean = self.space.unpack(theta)
@@ -128,7 +128,7 @@ class IncompleteDeviance:
         for batch in self.batches:
             at = self._posterior(batch, k, between, mean)
             cells = at.k - at.k @ at.h[:, None] @ at.k - outer(at.a)
-            gw = np.einsum("jc,jcab->jab", batch.count, cells) - squares[batch.clusters]
+            gw = np.einsum("jc,jcab->jab", batch.size, cells) - squares[batch.clusters]
             slopes[batch.clusters] = self.space.gradient(gw, at.g - outer(at.za), -2 * at.za)
         return slopes
 
@@ -136,10 +136,10 @@ class IncompleteDeviance:
 def _curvature(space: Space, batch: Batch, at: Posterior, expected: bool) -> Array:
     """The batch's Hessian, but for the terms in Σw that can be summed by pattern first."""
     w, b, (nclusters, ncells, k) = space.within, space.between, at.a.shape
-    weighted = (batch.count[..., None, None] * at.k).reshape(nclusters, ncells, k * k)
+    weighted = (batch.size[..., None, None] * at.k).reshape(nclusters, ncells, k * k)
 
     ww = _through_intercepts(space, batch, at)
-    kt = (at.k @ at.t[:, None] * np.sqrt(batch.count)[..., None, None]).reshape(-1, *at.t.shape[1:])
+    kt = (at.k @ at.t[:, None] * np.sqrt(batch.size)[..., None, None]).reshape(-1, *at.t.shape[1:])
     wb, mm = traces(kt, kt, w, b), 2 * at.g.sum(axis=0)
     if expected:
         mw, mb = np.zeros((len(mm), len(w.i))), np.zeros((len(mm), len(b.i)))
@@ -164,7 +164,7 @@ def _through_intercepts(space: Space, batch: Batch, at: Posterior) -> Array:
     roots, axes = np.linalg.eigh(at.h[:, shared[:, None], shared])
     factor = np.zeros((len(roots), len(shared), k))
     factor[..., shared] = (axes * np.sqrt(np.abs(roots))[:, None]).mT
-    fk = factor[:, None] @ at.k * np.sqrt(batch.count)[..., None, None]
+    fk = factor[:, None] @ at.k * np.sqrt(batch.size)[..., None, None]
     signs, total = np.sign(roots), np.zeros((len(w.i),) * 2)
     for f in range(len(shared)):
         # Row f of F'dA F up to its diagonal, for a change in any one entry of Σw.
