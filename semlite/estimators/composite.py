@@ -14,31 +14,43 @@ from semlite.data.sample import Group
 from semlite.estimators.base import Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved, refuse_impossible, solve
 from semlite.estimators.signs import with_positive_first_loadings
-from semlite.model.composite_cells import composed
+from semlite.model.composite_cells import Composition, composed
 from semlite.model.composite_start import composite_layouts, start_weights
+from semlite.model.composites import composites_of
 from semlite.model.constraints import linear_equalities, side_conditions
-from semlite.model.layout import Layout
+from semlite.model.equalities import with_rows
 from semlite.model.structure import Chain, Slopes, build_structure
-from semlite.model.table import ParameterTable
+from semlite.model.table import Parameter, ParameterTable
 from semlite.runtime import Array, Derivatives
+
+BRIEF = 15  # steps after which a search counts as stuck
+FAR = 30.0  # standard deviations from 0 to a mean
 
 
 @dataclass(frozen=True, eq=False)
 class CurvedProblem(Problem):
     """Its chains lead to the standardized rows, and its kernels go on from there to the cells."""
 
+    centred: bool = False
+
     def kernels(self) -> list[Kernel]:
         pairs = zip(self.discrepancies, self.structure.layouts)
-        return [_through_cells(d.kernel, layout, exact=True) for d, layout in pairs]
+        return [_through_cells(d.kernel, Composition(at, self.centred), True) for d, at in pairs]
 
     def fisher_kernels(self) -> list[Kernel]:
         pairs = zip(self.discrepancies, self.structure.layouts)
-        return [_through_cells(partial(partial, d.fisher), at, exact=False) for d, at in pairs]
+        return [
+            _through_cells(partial(partial, d.fisher), Composition(at, self.centred), False)
+            for d, at in pairs
+        ]
 
 
-def _through_cells(make: Callable[[Levels], Kernel], plain: Layout, exact: bool) -> Kernel:
-    layout = composed(plain)
-    composition, inner, varying = layout.composition, make((layout,)), layout.varying
+def _through_cells(
+    make: Callable[[Levels], Kernel], composition: Composition, exact: bool
+) -> Kernel:
+    """`exact` adds the map's own curvature, which the expected Hessian lacks."""
+    plain, layout = composition.plain, composed(composition.plain)
+    inner, varying = make((layout,)), layout.varying
     origin = plain.to_cells(plain.values)
     moves = np.eye(len(origin))[:, plain.varying]
 
@@ -66,36 +78,65 @@ def _through_cells(make: Callable[[Levels], Kernel], plain: Layout, exact: bool)
 def estimate_composites(
     table: ParameterTable, discrepancies: Sequence[Discrepancy], max_iterations: int = 500
 ) -> Solved:
-    linear = linear_equalities(table)
     moments = [discrepancy.unrestricted[0] for discrepancy in discrepancies]
-
-    def solved_from(weights: Array) -> Solved:
-        layouts = composite_layouts(table, moments, linear, weights)
-        structure = build_structure(table, layouts, linear)
-        problem = CurvedProblem(structure, tuple(discrepancies), side_conditions(table, linear))
-        return solve(problem, max_iterations=max_iterations)
-
-    solved = solved_from(start_weights(table, moments))
+    problem = _posed(table, discrepancies, start_weights(table, moments))
+    far = max(np.abs(Composition(at).origins).max() for at in problem.structure.layouts) > FAR
+    solved = solve(problem, max_iterations=0 if far else min(BRIEF, max_iterations))
+    if not solved.outcome.converged:
+        solved = solve(_from_easier_fit(solved, max_iterations), max_iterations=max_iterations)
     refuse_impossible(solved)
-    if not solved.outcome.converged and (weights := _beyond_infinity(solved)) is not None:
-        again = solved_from(weights)
-        solved = again if again.outcome.converged else solved
     return _tangent(with_positive_first_loadings(solved) if solved.outcome.converged else solved)
 
 
-def _beyond_infinity(solved: Solved) -> Array | None:
-    """Where free weights run off, the fixed one has the wrong sign: come back from the far side."""
-    values, turned = solved.values.copy(), False
-    for layout, span in zip(solved.layouts, solved.table.spans):
-        weight = np.array([row.op == "<~" for row in layout.block.rows])
-        free, sizes = np.array([r.free for r in layout.block.rows]), layout.values * layout.factors
-        for composite in np.unique(layout.cells.row[weight]):
-            own = weight & (layout.cells.row == composite)
-            loose, fixed = (np.linalg.norm(sizes[own & which]) for which in (free, ~free))
-            if loose > 100 * fixed > 0:
-                values[span][own & free] *= -10 * fixed / loose
-                turned = True
-    return values if turned else None
+def _posed(
+    table: ParameterTable,
+    discrepancies: Sequence[Discrepancy],
+    weights: Array,
+    starts: ParameterTable | None = None,
+) -> CurvedProblem:
+    linear, moments = linear_equalities(table), [d.unrestricted[0] for d in discrepancies]
+    layouts = composite_layouts(starts or table, moments, linear, weights)
+    structure = build_structure(table, layouts, linear)
+    return CurvedProblem(structure, tuple(discrepancies), side_conditions(table, linear))
+
+
+def _from_easier_fit(stuck: Solved, max_iterations: int) -> Problem:
+    """The same problem, started from a fit that is spared its two difficulties.
+
+    If the fixed weight is truly near 0, the others would have to pass through infinity to change
+    sides, so the largest weight is fixed instead. And if the indicators lie far from 0, each step
+    in a weight throws the means far off, so the sums are centred.
+    """
+    table, discrepancies = stuck.table, stuck.discrepancies
+    rows, weights, swaps = list(table.rows), stuck.values.copy(), _marker_swaps(stuck)
+    for own, marker, largest in swaps:
+        weights[own] /= weights[largest]
+        rows[marker], rows[largest] = Parameter(*rows[marker].key), rows[largest].fixed_at(1.0)
+    easier = replace(_posed(with_rows(table, rows), discrepancies, weights), centred=True)
+    near = solve(easier, max_iterations=max_iterations).values
+    stretch = {marker: table.rows[marker].value / near[marker] for _, marker, _ in swaps}
+    for layout, span in zip(stuck.layouts, table.spans):
+        (row, col, path, _), by = layout.cells, np.ones(len(layout.units.scale))
+        for marker in filter(range(span.start, span.stop).__contains__, stretch):
+            by[row[marker - span.start]] = stretch[marker]
+        near[span] *= by[row] * np.where(path, 1 / by[col], by[col])
+    pairs = zip(table.rows, near.tolist())
+    starts = [row._replace(value=x) if row.free and row.op != "~1" else row for row, x in pairs]
+    return _posed(table, discrepancies, near, with_rows(table, starts))
+
+
+def _marker_swaps(solved: Solved) -> list[tuple[Array, int, int]]:
+    """For each composite that one weight alone scales: its weights, that one, and the largest."""
+    rows, found = solved.table.rows, []
+    sizes = np.abs(solved.values * np.concatenate([at.factors for at in solved.layouts]))
+    for block, span in zip(solved.table.blocks, solved.table.spans):
+        for name in composites_of(block):
+            own = span.start + np.flatnonzero([r.op == "<~" and r.lhs == name for r in block.rows])
+            fixed = [i for i in own if not rows[i].free and rows[i].value]
+            largest = int(own[sizes[own].argmax()])
+            if len(fixed) == 1 and rows[largest].free and not any(rows[i].label for i in own):
+                found.append((own, fixed[0], largest))
+    return found
 
 
 def _tangent(solved: Solved) -> Solved:

@@ -102,7 +102,7 @@ def _measure(step: Step, maker: Maker, groups: Sequence[Group], max_iterations: 
 
 
 def _released(solved: Solved, rows: Array) -> Solved:
-    """A variance that stopped at 0 is as uncertain as ever, so its bound does not count as known."""
+    """A variance that stopped at 0 is as uncertain as ever, so its bound counts for nothing."""
     if (conditions := solved.problem.conditions) is None:
         return solved
     added = [False] * len(conditions.functions.items)

@@ -37,6 +37,7 @@ class Composition:
     """
 
     plain: Layout  # in which a weight is a path from the indicator to the composite
+    centred: bool = False  # whether to sum the indicators' distances from their centres instead
 
     @cached_property
     def weights(self) -> Array:
@@ -71,7 +72,7 @@ class Composition:
     @cached_property
     def origins(self) -> Array:
         """Each variable's centre, in its standard deviations."""
-        return self.plain.units.centre / self.plain.units.scale
+        return self.plain.units.centre / self.plain.units.scale * (not self.centred)
 
     def __call__(self, u: Array) -> Array:
         (row, col, path, _), p, c = self.cells, self.plain.nobserved, self.composites

@@ -4,6 +4,7 @@ A composite is exactly the weighted sum of its indicators. They covary freely am
 reach all other variables through it, so its variance and mean are no parameters of their own.
 """
 
+from dataclasses import replace
 from itertools import combinations
 
 from semlite.errors import ModelError, OptionError, listed
@@ -26,6 +27,11 @@ def has_composites(table: ParameterTable) -> bool:
     return any(row.op == "<~" for row in table.rows)
 
 
+def parts_of(row: Parameter) -> set[str]:
+    """The row's variables, and those that they are products of."""
+    return {row.lhs, row.rhs, *row.lhs.split(":"), *row.rhs.split(":")}
+
+
 def with_composites(block: Block, defaults: Defaults) -> Block:
     if not (composites := composites_of(block)):
         return block
@@ -40,7 +46,7 @@ def with_composites(block: Block, defaults: Defaults) -> Block:
             row = row if row.user else Parameter(*row.key)
         elif row.op == "~~" and row.lhs in owner and owner[row.lhs] == owner.get(row.rhs):
             row = _within(row, role)
-        elif row.op != "<~" and (name := {row.lhs, row.rhs} & owner.keys()):
+        elif row.op != "<~" and (name := parts_of(row) & owner.keys()):
             indicator = min(name)
             raise ModelError(
                 f"{row.name} cannot be in the model: {indicator} is part of the composite "
@@ -53,7 +59,21 @@ def with_composites(block: Block, defaults: Defaults) -> Block:
     written = {frozenset(row.key) for row in rows}
     pairs = [pair for names in composites.values() for pair in combinations(names, 2)]
     rows += [Parameter(a, "~~", b, role) for a, b in pairs if {a, "~~", b} not in written]
-    return Block(block.variables, tuple(rows), block.group, block.level)
+    _refuse_lone_composites(rows)
+    return replace(block, rows=tuple(rows))
+
+
+def _refuse_lone_composites(rows: list[Parameter]) -> None:
+    links = (
+        r for r in rows if r.op in ("~", "~~", "=~") and r.lhs != r.rhs and (r.free or r.value)
+    )
+    related = {name for row in links for name in (row.lhs, row.rhs)}
+    for row in rows:
+        if row.op == "<~" and row.free and not (row.label or row.lhs in related):
+            raise ModelError(
+                f"The weights of {row.lhs} are those that best carry its relations to other "
+                f"variables, and it has none. Add one, as in y ~ {row.lhs}, or fix all weights."
+            )
 
 
 def _owners(block: Block, composites: dict[str, list[str]]) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semlite.errors import ModelError, OptionError, listed, suggestion
+from semlite.model.composites import parts_of
 from semlite.model.constraints import Functions, describe
 from semlite.model.equalities import with_rows
 from semlite.model.table import Block, Parameter, ParameterTable, Role, Variables
@@ -83,9 +84,10 @@ def _measures(row: Parameter, variables: Variables) -> bool:
         )
     names = {row.lhs, row.rhs} - {""}
     indicators = names & variables.indicators
-    if row.op != "=~" and indicators and (row.op == "~" or indicators != names):
+    involved = parts_of(row) & variables.indicators
+    if row.op != "=~" and involved and (row.op == "~" or indicators != names):
         raise ModelError(
-            f"sam() cannot fit {row.name}: {min(indicators)} measures a factor, so it relates to "
+            f"sam() cannot fit {row.name}: {min(involved)} measures a factor, so it relates to "
             "the structural variables through that factor alone. Remove it, or use sem()."
         )
     return bool(indicators)

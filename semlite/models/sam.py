@@ -68,7 +68,7 @@ def sam(
 
 
 def _checked(options: Mapping[str, Any], se: str) -> dict[str, Any]:
-    given = checked(options | ({} if se == "twostep" else {"se": se}))
+    given = checked({**options, "se": None if se == "twostep" else se})
     for name, allowed in _ALLOWED.items():
         if given.get(name) and given[name] not in allowed:
             only = f"takes only {listed(map(repr, allowed))} for" if allowed else "does not take"

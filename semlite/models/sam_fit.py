@@ -1,16 +1,17 @@
 """The result of `sam`. Estimates are of the whole model; fit is that of the structural step."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import pandas as pd
 
 from semlite.errors import ModelError, OptionError
 from semlite.estimators.ml import MaximumLikelihood
+from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis
 from semlite.models.estimators import Estimator
 from semlite.models.fit import Fit
-from semlite.models.options import choice
+from semlite.models.options import choice, flag
 from semlite.report import sam as report
 from semlite.stats.fit_measures import ml_measures
 from semlite.stats.indices import Measures
@@ -30,6 +31,16 @@ class SamFit(Fit):
     _blocks: tuple[Analysis, ...]
     _structural: Fit
 
+    def parameter_estimates(
+        self, standardized: bool = False, level: float = 0.95, remove_step1: bool = True
+    ) -> pd.DataFrame:
+        """The structural parameters; with `remove_step1=False`, the measurement model's too."""
+        frame = super().parameter_estimates(standardized, level)
+        if not flag("remove_step1", remove_step1):
+            return frame
+        measurement = cast(TwoStep, self._analysis.solved).steps.measurement
+        return frame.drop([i for step in measurement for i in step.source]).reset_index(drop=True)
+
     def measurement_blocks(self) -> pd.DataFrame:
         """Each block's factors, number of indicators and χ² test."""
         return report.block_table(self._blocks)
@@ -48,7 +59,7 @@ class SamFit(Fit):
         return self._structural._measures
 
     def _header(self) -> list[str]:
-        return report.header_lines(self._analysis, self._estimator.name, self._blocks)
+        return report.header_lines(super()._header(), self._analysis, self._blocks)
 
     def implied(self) -> Any:
         """The structural model's moments of the factors and the observed variables among them."""

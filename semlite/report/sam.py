@@ -7,7 +7,7 @@ import pandas as pd
 
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis
-from semlite.report import summary_fit, text
+from semlite.report import text
 
 
 def block_table(blocks: Sequence[Analysis]) -> pd.DataFrame:
@@ -34,8 +34,8 @@ def reliabilities(analysis: Analysis) -> list[pd.Series]:
     return found
 
 
-def header_lines(analysis: Analysis, estimator: str, blocks: Sequence[Analysis]) -> list[str]:
-    lines = summary_fit.header_lines(analysis, estimator)
+def header_lines(usual: Sequence[str], analysis: Analysis, blocks: Sequence[Analysis]) -> list[str]:
+    lines = list(usual)
     lines[2:2] = [
         text.line("SAM method", "LOCAL"),
         text.line("Mapping matrix", "ML"),
@@ -43,7 +43,7 @@ def header_lines(analysis: Analysis, estimator: str, blocks: Sequence[Analysis])
     ]
     table = block_table(blocks)
     width = max(text.NAME_WIDTH, *(len(names) + 2 for names in table["factors"]))
-    cells = [("", "Indicators", "Chisq", "Df", "P-value")]
+    cells: list[tuple[object, ...]] = [("", "Indicators", "Chisq", "Df", "P-value")]
     cells += [(*row[:4], row.pvalue if row.df else None) for row in table.itertuples(index=False)]
     lines += text.heading("Measurement Blocks")
     for names, *values in cells:
