@@ -45,6 +45,8 @@ def compare(ours: sl.Fit, theirs: dict) -> dict[str, bool]:
         "Fits": True,
         "lavaan converged": theirs["converged"],
         "semlite converged": ours.converged,
+        "lavaan admissible": theirs.get("admissible", False),
+        "semlite admissible": ours.admissible,
         "semlite lower": gap < -SAME,
         "semlite higher": gap > SAME,
         "lavaan alone converged": theirs["converged"] and not ours.converged,

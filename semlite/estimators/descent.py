@@ -24,7 +24,7 @@ from semlite.solve.newton import Status
 LEG = 20  # Newton steps, after which the markers and any drift are looked at
 # The largest standardized estimate, as a multiple of that at the start (or of 1):
 FAR = 30.0  # here a minimum must be curved in every direction to be believed
-HORIZON = 1e3  # from here nothing comes back; nor from a tenth of it, once the fit stands still
+HORIZON = 1e3  # from here nothing comes back
 VOID = (Status.BAD_START, Status.INFEASIBLE)  # at such a stop, the value means nothing
 
 
@@ -76,11 +76,16 @@ class Descent:
             if not (ahead.outcome.converged or is_lower(ahead, solved)):
                 return solved
             gain = solved.outcome.point.value - ahead.outcome.point.value
-            spent = gain < 1e-6 and solved.outcome.iterations >= 10 * LEG
-            solved, limit = _joined(solved, ahead), HORIZON / 10 if spent else HORIZON
-            if not ahead.outcome.converged and self._is_beyond(ahead, limit):
+            solved = _joined(solved, ahead)
+            if not solved.outcome.converged and self._has_escaped(solved, gain):
                 return _diverged(solved)
         return solved
+
+    def _has_escaped(self, solved: Solved, gain: float) -> bool:
+        """Far out, with little gained by the last leg; or less far, long on its way, and still."""
+        if gain < 1e-6 and solved.outcome.iterations > 10 * LEG:
+            return self._is_beyond(solved, HORIZON / 10)
+        return gain < 1e-3 and self._is_beyond(solved, HORIZON)
 
     def _onward(self, solved: Solved, pace: Array, steps: int) -> Solved:
         """Newton's steps are short in a curved valley, so a leg begins with a leap along it."""

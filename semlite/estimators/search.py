@@ -69,7 +69,8 @@ def _from_further_starts(descent: Descent, first: Solved, max_iterations: int) -
     """
     structure, trial = descent.problem.structure, min(2 * descent.leg_length, max_iterations)
     moments = [level for discrepancy in first.discrepancies for level in discrepancy.unrestricted]
-    ends, anchors, tried = [descent.follow(first, trial)], {}, set()
+    ends, tried = [descent.follow(first, trial)], set()
+    anchors: dict[str, str] = {}
 
     def attempt(hint: Hint) -> Solved:
         layouts = start_layouts(structure.table, moments, descent.linear, hint)
@@ -77,7 +78,7 @@ def _from_further_starts(descent: Descent, first: Solved, max_iterations: int) -
 
     if any(b.variables.outcomes & b.variables.predictors for b in structure.table.blocks):
         ends.append(attempt(Hint(instrumented=True)))
-    best = min(ends, key=lambda end: _rank(end)[::2])
+    best = ends[-1] if is_lower(ends[-1], ends[0]) else ends[0]
     for _ in range(min(STARTS, 1 + 1200 // max(structure.size, 1))):
         untried = [pair for pair in _neglected(best) if pair not in tried]
         if not untried or (best.outcome.converged and best.outcome.point.value < 1e-10):

@@ -105,11 +105,12 @@ def _covariance_start(block: Block, moments: Moments, hint: Hint) -> Layout:
 
     rest = np.eye(m) - paths
     residual = rest @ cor @ rest.T
-    caused = paths.any(axis=1)
-    floor = np.where(paths[:, p + 1 :].any(axis=1) | (np.arange(m) > p), 0.1, 1e-8)
-    variances = np.clip(residual.diagonal(), floor, np.inf if hint.instrumented else 1.0)
+    caused, rough = paths.any(axis=1), paths[:, p + 1 :].any(axis=1) | (np.arange(m) > p)
+    floor, ceiling = np.where(rough, 0.1, 1e-8), np.where(rough, 1.0, np.inf)
+    variances = np.clip(residual.diagonal(), floor, np.inf if hint.instrumented else ceiling)
     # Only covariances that the data show directly start away from zero.
-    covariances = np.where(caused[:, None] | caused, residual * hint.instrumented, cor)
+    hidden = caused & rough & (not hint.instrumented)
+    covariances = np.where(hidden[:, None] | hidden, 0.0, residual)
     np.fill_diagonal(covariances, variances)
     wanted = ~path & (half > 0) & ~known
     start[wanted] = covariances[row[wanted], col[wanted]]

@@ -62,7 +62,7 @@ def _few_rows(analysis: Analysis) -> Iterator[Diagnostic]:
     counts = [("", analysis.sample.nobs, analysis.npar)]
     if len(groups) > 1:
         uses = np.bincount(np.concatenate([chain.columns for chain in chains]))
-        own = (np.count_nonzero(uses[chain.columns] == 1) for chain in chains)
+        own = (int((uses[chain.columns] == 1).sum()) for chain in chains)
         counts = [(group.where, group.nobs, count) for group, count in zip(groups, own)] + counts
     if short := [(where, nobs, npar) for where, nobs, npar in counts if nobs < npar]:
         short = [count for count in short if count[0]] or short

@@ -71,7 +71,8 @@ def _weak_factor(table: ParameterTable, loading: Parameter) -> str:
     factor = loading.lhs
     if loading.efa:
         return f"One factor rests on {loading.rhs} alone: use fewer factors."
-    fixed = (r.rhs for r in table.rows if r.op == "=~" and r.lhs == factor and not r.free)
+    own = (row for row in table.rows if row.op == "=~" and row.lhs == factor)
+    fixed = (row.rhs for row in own if not row.free and row.value)
     if marker := next(fixed, None):
         return (
             f"The marker {marker} has nothing in common with the rest of {factor}: write "
