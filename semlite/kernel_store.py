@@ -81,7 +81,7 @@ def _setting() -> str:
     package, source = Path(__file__).parent, hashlib.sha256()
     for path in sorted(package.rglob("*.py")):
         source.update(path.read_bytes())
-    features = np.show_config(mode="dicts").get("SIMD Extensions")
+    features: object = np.show_config(mode="dicts").get("SIMD Extensions")
     with suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
         features = next(
             (line for line in lines if line.startswith(("flags", "Features"))), features

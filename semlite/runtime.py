@@ -121,6 +121,7 @@ def compiled(function: Function, *example: Any) -> Function:
 def _kernel(function: Function, example: tuple[Any, ...], identity: Any, name: str) -> Function:
     import jax
 
+    layout: Any
     leaves, layout = jax.tree.flatten(example)
     shapes = tuple((np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
     key = identity, layout, shapes

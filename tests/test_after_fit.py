@@ -136,6 +136,12 @@ def test_contradictory_constraints_are_named(constraints):
     assert "c == 0.1" not in str(error.value)
 
 
+def test_effect_coding_fits_as_a_marker_does():
+    options = {"group": "school", "group_equal": ["loadings", "intercepts", "means"]}
+    marked, coded = (sl.cfa(HS, DATA, effect_coding=on, **options) for on in (False, True))
+    assert sl.anova(marked, coded).iloc[1, 4:6].tolist() == pytest.approx([0, 0], abs=1e-6)
+
+
 def test_wald_test_of_one_parameter_is_its_z_squared():
     fit = sl.sem(PATHS + "d := a - b", DATA)
     z = fit.parameter_estimates()["z"].iloc[-1]

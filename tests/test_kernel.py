@@ -60,7 +60,7 @@ def test_closed_forms_equal_plain_autodiff(seed):
     mean, cov = rows.mean(axis=0), np.cov(rows.T)
     value, gradient, hessian = compiled_kernel(ml.discrepancy, ram, augmented(mean, cov))(x)
     with jax.enable_x64(True):
-        expected = jax.device_get(autodiff(x, ram.fixed, ram.index, mean, cov))
+        expected = jax.device_get(autodiff(x, ram.fixed, ram.place, mean, cov))
     assert value - 1 == pytest.approx(expected[0], abs=1e-11)  # the constant adds 1 to the trace
     np.testing.assert_allclose(gradient, expected[1], atol=1e-10)
     np.testing.assert_allclose(hessian, expected[2], atol=1e-10)

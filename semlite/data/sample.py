@@ -86,7 +86,7 @@ class Design:
 @dataclass(frozen=True, eq=False)
 class Sample:
     groups: tuple[Group, ...]
-    design: Design = Design()  # noqa: RUF009 (frozen)
+    design: Design = Design()
     index: pd.Index | None = None  # of the user's frame
     coding: Coding | None = None
     diagnostics: tuple[Diagnostic, ...] = ()
@@ -181,7 +181,8 @@ def sample_of_moments(
     unbiased: bool,
 ) -> Sample:
     """`rescale` turns a covariance matrix with divisor n − 1 into one with divisor n."""
-    groups, notes = [], []
+    groups = []
+    notes: list[Diagnostic] = []
     for i, read in enumerate(read_moments(cov, mean, nobs, names_of_group)):
         names, n = names_of_group(i), read.nobs
         means = np.zeros(len(names)) if read.mean is None else read.mean

@@ -30,8 +30,7 @@ class Discrepancy(Protocol):
     """F, the distance from one group's data to the model: 0 at a perfect fit, and size·F is χ².
 
     Its data do not depend on the model's rows, so the same one serves the baseline model and the
-    modification indices. Only robust inference calls the last four methods; options that would
-    call one that an estimator lacks are refused.
+    modification indices.
     """
 
     @property
@@ -58,11 +57,19 @@ class Discrepancy(Protocol):
     def fisher(self, levels: Levels, x: Array) -> Derivatives:
         """F, its gradient and its expected Hessian, in NumPy, for any set of varying cells."""
 
+
+class Casewise(Discrepancy, Protocol):
+    """A likelihood that is a sum over independent units, as Huber-White inference needs."""
+
     def scores(self, levels: Levels, x: Array) -> Array:
         """∂loglik/∂x of each independent unit: a weighted row, or the sum over a cluster."""
 
     def saturated_trace(self, levels: Levels) -> float:
         """tr(A⁻¹B) of the saturated model: its observed and first-order information."""
+
+
+class MomentBased(Discrepancy, Protocol):
+    """A distance between sample and implied statistics, as Satorra-Bentler inference needs."""
 
     def whitened(self, levels: Levels, x: Array) -> Whitened: ...
 

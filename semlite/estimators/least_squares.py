@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -142,7 +142,7 @@ def full(data: LeastSquares, layout: Layout) -> Metric:
     )
     if random.sum() >= min(group.nobs, MOST_FULL_WEIGHTS):
         raise problem
-    triangle = np.linalg.qr(data.influence_root(layout, identity)[:, random], mode="r")
+    triangle: Any = np.linalg.qr(data.influence_root(layout, identity)[:, random], mode="r")
     if len(triangle) < random.sum() or np.abs(triangle.diagonal()).min() < 1e-7:
         raise problem
     root = np.zeros((len(triangle), data.count))

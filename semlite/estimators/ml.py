@@ -39,6 +39,7 @@ discrepancy = with_rules(textbook, closed_form)
 def logdet_and_inverse(matrix: Array) -> tuple[Any, Array]:
     xp: Any = matrix.__array_namespace__()
     root = xp.linalg.cholesky(matrix)
+    inverse_root: Any
     if xp is np:
         inverse_root = np.linalg.inv(root)
     else:

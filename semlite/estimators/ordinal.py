@@ -166,12 +166,6 @@ class OrdinalLeastSquares:
             zip(self.keys, factors[:, None] * Implication(responses(levels[0]), x).jacobian())
         )
 
-    def scores(self, levels: Levels, x: Array) -> Array:
-        raise NotImplementedError("least squares has no likelihood")
-
-    def saturated_trace(self, levels: Levels) -> float:
-        raise NotImplementedError("least squares has no likelihood")
-
 
 def ordinal_least_squares(
     estimator: str, group: Group, blocks: tuple[Block, ...]

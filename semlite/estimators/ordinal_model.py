@@ -59,7 +59,7 @@ def responses(layout: Layout, all_remainders: bool = False) -> Responses:
     remainders = np.array([row_of[names[v], "~~", names[v]] for v in ordinal], int)
     theta = not any(block.rows[row].role is Role.DERIVED for row in remainders)
 
-    causes = ((layout.ram.fixed[0] != 0) | (layout.ram.index[0] >= 0)).any(axis=0)
+    causes = ((layout.ram.fixed[0] != 0) | (layout.ram.place[0] >= 0)).any(axis=0)
     solved = (causes[y[ordinal]] | all_remainders) & (not theta)
     ram = replace(layout, varying=np.append(layout.varying, remainders[solved])).ram
     ram.fixed[:, given] = 0.0

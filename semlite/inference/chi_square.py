@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import chdtrc
 
+from semlite.estimators.base import Casewise
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import LeastSquares, Metric, full, generalized
 from semlite.inference.covariance import Inference, Sensitivity
@@ -137,7 +138,9 @@ def likelihood_traces(sensitivity: Sensitivity) -> np.ndarray:
     """tr(A⁻¹B) of the saturated model and of this one (Asparouhov and Muthén 2005)."""
     solved = sensitivity.solved
     levels = solved.problem.structure.levels
-    saturated = sum(d.saturated_trace(levels(g)) for g, d in enumerate(solved.discrepancies))
+    saturated = sum(
+        cast(Casewise, d).saturated_trace(levels(g)) for g, d in enumerate(solved.discrepancies)
+    )
     return np.array([saturated, (sensitivity.bread.matrix * dense(sensitivity.first_order)).sum()])
 
 

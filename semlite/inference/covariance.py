@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from semlite.estimators.base import Whitened
+from semlite.estimators.base import Casewise, MomentBased, Whitened
 from semlite.estimators.fitting import Solved
 from semlite.inference.estimates import delta_method
 from semlite.inference.information import Inverse, invert
@@ -73,7 +74,7 @@ class Sensitivity:
         structure, z = self.solved.problem.structure, self.solved.outcome.x
         products = []
         for g, (discrepancy, chain) in enumerate(zip(self.solved.discrepancies, structure.chains)):
-            scores = discrepancy.scores(structure.levels(g), chain.cells(z))
+            scores = cast(Casewise, discrepancy).scores(structure.levels(g), chain.cells(z))
             products.append(chain.pull_both(scores.T @ scores) / discrepancy.group.nobs)
         return products
 
@@ -88,7 +89,7 @@ class Sensitivity:
         found = []
         for g, (discrepancy, chain) in enumerate(zip(solved.discrepancies, chains)):
             z, starts = solved.outcome.x, solved.problem.structure.levels(g)
-            jacobian, root = discrepancy.whitened(starts, chain.cells(z))
+            jacobian, root = cast(MomentBased, discrepancy).whitened(starts, chain.cells(z))
             found.append(Whitened(chain.pull(jacobian), root))
         return found
 

@@ -25,7 +25,8 @@ _BY_OPERATOR = {"=~": "loadings", "<~": "composite.weights", "|": "thresholds", 
 
 def with_equalities(table: ParameterTable, defaults: Defaults) -> ParameterTable:
     """Label the rows that are to be equal, and tie them. A fixed one fixes the others."""
-    rows = list(table.rows)
+    codes, means = _effect_codes(table, defaults)
+    rows = [Parameter(*row.key) if i in means else row for i, row in enumerate(table.rows)]
     _label_equal_targets(table, rows)
     for members in _equal_across_groups(table, defaults):
         if any(rows[i].free for i in members) and not any(rows[i].label for i in members):
@@ -50,7 +51,8 @@ def with_equalities(table: ParameterTable, defaults: Defaults) -> ParameterTable
         else:
             ties += [(free[0], other) for other in free[1:]]
     table = replace(with_rows(table, rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
-    return _with_effect_coding(table, defaults) if defaults.effect_coding else table
+    coded = parse_constraints("\n".join(codes), table.labelled) if codes else ()
+    return replace(table, constraints=table.constraints + coded)
 
 
 def with_rows(table: ParameterTable, rows: list[Parameter]) -> ParameterTable:
@@ -119,13 +121,15 @@ def _equal_across_groups(table: ParameterTable, defaults: Defaults) -> Iterator[
     yield from (members for members in sets.values() if len(members) > 1)
 
 
-def _with_effect_coding(table: ParameterTable, defaults: Defaults) -> ParameterTable:
-    """Each factor's loadings average 1, and its indicators' intercepts sum to 0 (Little 2006)."""
-    rows, lines = list(table.rows), []
-    for block, span in zip(table.blocks, table.spans):
+def _effect_codes(table: ParameterTable, defaults: Defaults) -> tuple[list[str], set[int]]:
+    """Each factor's loadings average 1, and its indicators' intercepts sum to 0 (Little 2006).
+
+    These are the constraints as text, and the rows of the factors' means that they leave free.
+    """
+    rows, lines, means = table.rows, [], set()
+    for block, span in zip(table.blocks, table.spans) if defaults.effect_coding else ():
         own = list(enumerate(block.rows, span.start))
         intercept = {row.lhs: i for i, row in own if row.op == "~1"}
-        freed = set()
         for factor in block.variables.latent:
             loadings = [i for i, row in own if row.op == "=~" and row.lhs == factor]
             sums = {"loadings": (loadings, len(loadings))} if loadings else {}
@@ -134,18 +138,8 @@ def _with_effect_coding(table: ParameterTable, defaults: Defaults) -> ParameterT
             for kind, (members, total) in sums.items():
                 if kind not in defaults.effect_coding or any(rows[i].stated for i in members):
                     continue  # the user's own fixed values set this scale or origin
-                if kind == "intercepts":
-                    freed.add(intercept[factor])
+                if kind == "intercepts" and not rows[intercept[factor]].user:
+                    means.add(intercept[factor])
                 if block.group == 0 or kind not in defaults.group_equal:
                     lines.append(f"{'+'.join(map(position_label, members))} == {total}")
-        for i in freed:
-            if not rows[i].user:
-                rows[i] = Parameter(*rows[i].key, label=rows[i].label)
-    table = with_rows(table, rows)
-    if "means" in defaults.group_equal:
-        means = [members for members in _equal_across_groups(table, defaults)]
-        tied = {other for _, other in table.ties}
-        extra = [(m[0], i) for m in means for i in m[1:] if rows[i].free and i not in tied]
-        table = replace(table, ties=table.ties + tuple(t for t in extra if not rows[t[1]].label))
-    added = parse_constraints("\n".join(lines), table.labelled) if lines else ()
-    return replace(table, constraints=table.constraints + added)
+    return lines, means

@@ -140,7 +140,7 @@ class Layout:
         return replace(self, values=values)
 
     def standardize(self, moments: Moments) -> Moments:
-        """Moments of the observed variables in these units. Means count only if they are modelled."""
+        """Observed moments in these units. Means count only if they are modelled."""
         centre, scale = (array[: self.nobserved] for array in self.units)
         mean = (moments.mean - centre) / scale if self.has_means else np.zeros(len(scale))
         return Moments(mean, moments.cov / (scale[:, None] * scale))

@@ -33,7 +33,7 @@ class Ram(NamedTuple):
     """
 
     fixed: Array  # (2, m, m): what does not vary of A and P
-    index: Array  # (2, m, m): the position in x of each cell that varies, else -1
+    place: Array  # (2, m, m): the position in x of each cell that varies, else -1
     seen: Array  # (m,): 1 for the observed variables and the constant, else 0
     cells: Cells
 
@@ -41,8 +41,8 @@ class Ram(NamedTuple):
         m = padded(len(self.seen))
         q = padded(len(self.cells.row), least=2 * m)
         cells = Cells(*(pad(array, q) for array in self.cells))
-        index = pad(self.index + 1, 2, m, m) - 1
-        return Ram(pad(self.fixed, 2, m, m), index, pad(self.seen, m), cells)
+        place = pad(self.place + 1, 2, m, m) - 1
+        return Ram(pad(self.fixed, 2, m, m), place, pad(self.seen, m), cells)
 
 
 class Implied(NamedTuple):
@@ -67,7 +67,7 @@ def with_identity(matrix: Array, seen: Array) -> Array:
 def matrices(x: Array, ram: Ram) -> tuple[Array, Array]:
     """A and P."""
     xp = x.__array_namespace__()
-    both = ram.fixed + xp.concatenate([x, xp.zeros(1)])[ram.index]
+    both = ram.fixed + xp.concatenate([x, xp.zeros(1)])[ram.place]
     return both[0], both[1]
 
 

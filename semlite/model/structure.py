@@ -28,7 +28,7 @@ class Slopes(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """One group's varying cells, those of all its levels in turn: x = origin + matrix·z[columns]."""
+    """One group's varying cells, level after level: x = origin + matrix·z[columns]."""
 
     columns: Array
     origin: Array

@@ -36,7 +36,7 @@ def factor_scores(
             )
         if len(rows):
             columns = [factors.index(name) for name in blocks[group].variables.latent]
-            found[np.ix_(positions, columns)] = scorer(analysis, group, rows, method)
+            found[positions[:, None], columns] = scorer(analysis, group, rows, method)
     return pd.DataFrame(found, index, factors)
 
 

@@ -197,12 +197,12 @@ def _inference(options: Mapping[str, Any], kind: Kind) -> Inference:
             f'se="{se}" with test="{test}" needs information="expected". For robust inference on '
             'the observed information, use estimator="MLR".'
         )
-    if "sample_cov" in options and (by_scores or name in ("WLS", "DWLS") or by_moments):
-        if not (name == "ULS" and se.endswith(".nt") and test.endswith(".nt")):
-            raise OptionError(
-                f'{asked} with se="{se}", test="{test}" and information="{information}" needs '
-                "the rows of the data. Pass data=, not sample_cov=."
-            )
+    from_rows = se == "robust.sem" or (test not in ("standard", "browne.residual.nt"))
+    if "sample_cov" in options and (by_scores or from_rows or name == "WLS"):
+        raise OptionError(
+            f'{asked} with se="{se}", test="{test}" and information="{information}" needs '
+            "the rows of the data. Pass data=, not sample_cov=."
+        )
     if clustered:
         se = {"robust.huber.white": "robust.cluster", "robust.sem": "robust.cluster.sem"}.get(
             se, se

@@ -174,7 +174,7 @@ class Fit:
     def reliability(self, total: bool = False) -> pd.DataFrame:
         """`alpha`, `omega` and `ave` of each factor's sum score and, with `total`, of all items'.
 
-        Items that are keyed against their scale count in reverse, and a column `reversed` names them.
+        Items that are keyed against their scale count in reverse; a column `reversed` names them.
         """
         pairs = self._estimator.moments(self._analysis)
         return reliability(self._analysis, pairs, flag("total", total))
@@ -215,7 +215,7 @@ class Fit:
 
     @one_blas_thread()
     def modification_indices(self) -> pd.DataFrame:
-        """The drop in χ² (`mi`) and the change (`epc`) from freeing each parameter, largest first."""
+        """The drop in χ² (`mi`) and change (`epc`) from freeing each parameter, largest first."""
         return modification.modification_indices(self._analysis)
 
     def score_test(self) -> pd.DataFrame:

@@ -148,9 +148,9 @@ def shape(
     if chosen["meanstructure"] and "sample_cov" in options and "sample_mean" not in options:
         raise OptionError("The model has a mean structure, so sample_cov= needs sample_mean=.")
     for name in ("int_ov_free", "int_lv_free"):
-        if options.get(name, getattr(defaults, name)) != getattr(defaults, name):
-            if not chosen["meanstructure"]:
-                raise OptionError(f"{name}= needs a mean structure: pass meanstructure=True.")
+        changed = options.get(name, getattr(defaults, name)) != getattr(defaults, name)
+        if changed and not chosen["meanstructure"]:
+            raise OptionError(f"{name}= needs a mean structure: pass meanstructure=True.")
     # Continuous least squares estimates the predictors' moments too, as in lavaan.
     chosen.setdefault("fixed_x", ordinal or discrepancy_name(options, Kind(False, False)) == "ML")
     return replace(defaults, conditional_x=ordinal and chosen["fixed_x"], **chosen)

@@ -80,7 +80,7 @@ def parameter_table(model: str, ngroups: int = 1) -> pd.DataFrame:
         categories[formula.lhs] = max(categories.get(formula.lhs, 0), int(formula.rhs[1:]) + 1)
     defaults = shape(DEFAULTS["sem"], parsed, {}, ngroups, bool(categories))
     table = build_table(parsed, defaults, [""] * ngroups, categories)
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (*r.key, b.group + 1, b.level + 1, r.user, r.free, r.value, r.label, r.lower, r.upper)
         for b in table.blocks
         for r in b.rows

@@ -59,7 +59,8 @@ def estimate_sections(
     columns: Sequence[str],
     r_squared: Sequence[Mapping[str, float]] | None,
 ) -> list[str]:
-    table, lines = analysis.table, []
+    table = analysis.table
+    lines: list[str] = []
     records: list[Any] = estimates.to_dict("records")
     widths = text.column_widths(records, columns)  # one set of columns for the whole summary
     for i, (block, span) in enumerate(zip(table.blocks, table.spans)):

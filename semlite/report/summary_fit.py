@@ -1,6 +1,6 @@
 """The part of a summary above the estimates: the sample, the tests and the fit measures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import import_module
 
 import numpy as np
@@ -47,7 +47,7 @@ def _sample_lines(analysis: Analysis) -> Iterator[str]:
     groups, design = analysis.sample.groups, analysis.sample.design
     dropped = any(group.nobs != group.total for group in groups)
 
-    def counted(what: str, counts: list[tuple[int, ...]], *titles: str) -> Iterator[str]:
+    def counted(what: str, counts: Sequence[tuple[int, ...]], *titles: str) -> Iterator[str]:
         if len(groups) == 1:
             yield from [line("", *titles)] * bool(titles)
             yield line(f"Number of {what}", *counts[0])

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic, ModelError, listed, warn
+from semlite.estimators.base import MomentBased
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import SECOND_ORDER, pvalue, second_order
 from semlite.inference.information import null_space
@@ -177,5 +179,7 @@ def _difference_traces(free: Analysis, restricted: Analysis) -> tuple[float, flo
 def _moment_slopes(analysis: Analysis, group: int) -> tuple[Array, dict]:
     solved = analysis.solved
     chain, levels = solved.problem.structure.chains[group], solved.problem.structure.levels(group)
-    slopes = solved.discrepancies[group].jacobian(levels, chain.cells(solved.outcome.x))
+    slopes = cast(MomentBased, solved.discrepancies[group]).jacobian(
+        levels, chain.cells(solved.outcome.x)
+    )
     return chain.columns, dict(zip(slopes, chain.pull(np.array(list(slopes.values())))))

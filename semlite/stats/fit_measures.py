@@ -122,7 +122,7 @@ def residual_sizes(layout: Layout, sample: Moments, model: Moments) -> Measures:
     gap, mean_gap = sample.cov - model.cov, sample.mean - model.mean
     bentler, bollen = gap / (sd[:, None] * sd), correlations(sample.cov) - correlations(model.cov)
     mplus_means = (origin + sample.mean) / sd - (origin + model.mean) / model_sd
-    cells = np.count_nonzero(np.tril(~np.isnan(gap)))  # a pair never observed has no residual
+    cells = int(np.tril(~np.isnan(gap)).sum())  # a pair never observed has no residual
     kinds = {
         "rmr": (gap * (scale[:, None] * scale), mean_gap * scale, cells),
         "srmr_bentler": (bentler, mean_gap / sd, cells),

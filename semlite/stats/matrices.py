@@ -25,7 +25,8 @@ def lisrel_matrices(block: Block, values: Array) -> dict[str, pd.DataFrame]:
     one = {"": 0}
     axes = {"lambda": (y, eta), "theta": (y, y), "psi": (eta, eta), "beta": (eta, eta)}
     axes |= {"nu": (y, one), "alpha": (eta, one)}
-    axes |= {"wmat": (y, eta) for row in block.rows if row.op == "<~"}
+    if any(row.op == "<~" for row in block.rows):
+        axes["wmat"] = y, eta
     found = {name: np.zeros((len(rows), len(cols))) for name, (rows, cols) in axes.items()}
     for name in structural.intersection(observed):
         found["lambda"][y[name], eta[name]] = 1.0

@@ -103,7 +103,7 @@ def _absent_rows(block: Block) -> Iterator[Parameter]:
 
 
 def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Parameter]) -> Array:
-    """mi, epc, sepc_lv and sepc_all for these fixed rows of one block, then for rows added to it."""
+    """mi, epc, sepc_lv and sepc_all for these fixed rows of a block, then for rows added to it."""
     solved = analysis.solved
     block = solved.table.blocks[at]
     before, chain = reported_cells(solved, block.group)
@@ -156,7 +156,7 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
 
 
 def score_test(analysis: Analysis) -> pd.DataFrame:
-    """Each equality released alone. One that the others imply, or that only identifies, has df 0."""
+    """Each equality released alone. One that others imply, or that only identifies, has df 0."""
     analysis.require_convergence("score tests")
     solved, table = analysis.solved, analysis.solved.problem.structure.table
     written = [c for c in table.constraints if c.op == "=="]
