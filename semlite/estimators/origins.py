@@ -14,7 +14,7 @@ import numpy as np
 
 from semlite.data.moments import Moments
 from semlite.data.sample import Group
-from semlite.estimators.base import Discrepancy, Kernel, Levels, Maker
+from semlite.estimators.base import Casewise, Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved
 from semlite.estimators.refit import COLD_ITERATIONS
 from semlite.estimators.search import estimate
@@ -97,10 +97,10 @@ class _Centred:
         return self.inner.fisher(self._placed(levels), x)
 
     def scores(self, levels: Levels, x: Array) -> Array:
-        return self.inner.scores(self._placed(levels), x)
+        return cast(Casewise, self.inner).scores(self._placed(levels), x)
 
     def saturated_trace(self, levels: Levels) -> float:
-        return self.inner.saturated_trace(self._placed(levels))
+        return cast(Casewise, self.inner).saturated_trace(self._placed(levels))
 
     def _placed(self, levels: Levels) -> Levels:
         placed = []

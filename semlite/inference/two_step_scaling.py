@@ -9,11 +9,12 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from semlite.data.sample import Group, Sample
-from semlite.estimators.base import Discrepancy, gamma_root
+from semlite.estimators.base import Casewise, Discrepancy, gamma_root
 from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml import FullInformation
 from semlite.estimators.ml import MaximumLikelihood
@@ -136,7 +137,9 @@ def _influence(
             columns = [data.group.names.index(name) for name in group.names]
             group = replace(group, rows=rows[:, columns], given=group.moments, positions=None)
             fitted = MaximumLikelihood(group, block.table.blocks[number : number + 1])
-        scores = fitted.scores(structure.levels(number), chain.cells(block.outcome.x))
+        scores = cast(Casewise, fitted).scores(
+            structure.levels(number), chain.cells(block.outcome.x)
+        )
         kept = slice(None) if group.positions is None else group.positions
         found[kept] += scores @ chain.pull(np.eye(len(chain.origin))) @ response[chain.columns]
     layout, (i, j) = mapping.layout, pairs
