@@ -8,26 +8,19 @@ from typing import Any, NamedTuple
 from semlite.data.sample import Group
 from semlite.errors import OptionError
 from semlite.estimators.base import Discrepancy, Maker
-from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
-from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
 from semlite.estimators.origins import estimate_centred, refit_centred
 from semlite.estimators.rotate import Rotation
 from semlite.estimators.search import estimate
-from semlite.estimators.twolevel import TwoLevel
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
 from semlite.model.table import ParameterTable
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
-from semlite.stats.missing import fiml_measures, fiml_moments
-from semlite.stats.ordinal import ordinal_measures, response_moments
-from semlite.stats.ordinal_scores import modal_scores
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
-from semlite.stats.twolevel import twolevel_measures, twolevel_moments
 
 
 @dataclass(frozen=True)
@@ -90,12 +83,23 @@ def choose_method(options: Mapping[str, Any], kind: Kind) -> tuple[Estimator, In
 
 
 def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Estimator:
+    """Each kind is imported when first asked for, so that a plain fit starts quickly."""
     if kind.ordinal:
+        from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
+        from semlite.stats.ordinal import ordinal_measures, response_moments
+        from semlite.stats.ordinal_scores import modal_scores
+
         ordinal, steps = partial(ordinal_least_squares, name), (with_remainders,)
         return Estimator(name, ordinal, ordinal_measures, steps, modal_scores, response_moments)
     if kind.two_level:
+        from semlite.estimators.twolevel import TwoLevel
+        from semlite.stats.twolevel import twolevel_measures, twolevel_moments
+
         return Estimator(name, TwoLevel, twolevel_measures, moments=twolevel_moments)
     if missing != "listwise":
+        from semlite.estimators.fiml import FullInformation
+        from semlite.stats.missing import fiml_measures, fiml_moments
+
         return Estimator(name, FullInformation, fiml_measures, moments=fiml_moments)
     if name != "ML":
         maker = partial(LeastSquares, weights=WEIGHTS[name], normal=inference.se.endswith(".nt"))

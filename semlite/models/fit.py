@@ -26,9 +26,6 @@ from semlite.stats.diagnostics import INADMISSIBLE
 from semlite.stats.factors import loadings
 from semlite.stats.indices import Measures
 from semlite.stats.matrices import lisrel_matrices
-from semlite.stats.missing import coverage
-from semlite.stats.reliability import htmt, reliability
-from semlite.stats.twolevel import intraclass_correlations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -176,15 +173,21 @@ class Fit:
 
         Items that are keyed against their scale count in reverse; a column `reversed` names them.
         """
+        from semlite.stats.reliability import reliability
+
         pairs = self._estimator.moments(self._analysis)
         return reliability(self._analysis, pairs, flag("total", total))
 
     def htmt(self) -> Any:
         """Heterotrait-monotrait ratios among the factors; a dict of such for groups or levels."""
+        from semlite.stats.reliability import htmt
+
         return self._by_block(htmt(self._analysis, self._estimator.moments(self._analysis)))
 
     def icc(self) -> pd.Series:
         """Of a two-level fit: the share of each variable's variance that lies between clusters."""
+        from semlite.stats.twolevel import intraclass_correlations
+
         return intraclass_correlations(self._analysis)
 
     def matrices(self) -> dict[Any, Any]:
@@ -235,6 +238,8 @@ class Fit:
 
     def coverage(self) -> Any:
         """The share of the used rows that have each variable and pair; a dict for groups."""
+        from semlite.stats.missing import coverage
+
         tables = {group.label: coverage(group) for group in self._analysis.sample.groups}
         return tables if len(tables) > 1 else tables.popitem()[1]
 

@@ -11,11 +11,7 @@ import pandas as pd
 from semlite.errors import ModelError, OptionError, suggestion
 from semlite.model.table import Role
 from semlite.models.options import choice, flag
-from semlite.report import fit_plots
-from semlite.report.diagram import path_diagram
 from semlite.report.formats import block_title, blocks, check_digits, check_names
-from semlite.report.methods import cautions, methods_paragraph, standard_errors
-from semlite.report.r_script import r_script
 from semlite.report.tables import Tables
 from semlite.report.tables_estimates import SALIENT, Estimates
 from semlite.report.tables_fit import comparison_table, fit_table
@@ -55,6 +51,8 @@ class TableOptions(TypedDict, total=False):
 
 def plot(fit: "Fit", standardized: bool = False, **options: Unpack[DiagramOptions]) -> "Figure":
     """The path diagram, with a panel for each group and level."""
+    from semlite.report.diagram import path_diagram
+
     given = _checked(options, DiagramOptions)
     if given.get("values", True):
         fit._analysis.require_convergence("estimates to draw (values=False draws the model alone)")
@@ -66,6 +64,8 @@ def plot(fit: "Fit", standardized: bool = False, **options: Unpack[DiagramOption
 
 def plot_residuals(fit: "Fit", type: Literal["raw", "cor", "standardized"] = "cor") -> "Figure":
     """A heat map of sample less implied covariances, on the scale of `residuals(type)`."""
+    from semlite.report import fit_plots
+
     fit._analysis.require_convergence("residuals")
     kind = choice("type", type, ("raw", "cor", "standardized"))
     found = fit.residuals(kind)  # type: ignore[arg-type]
@@ -75,6 +75,8 @@ def plot_residuals(fit: "Fit", type: Literal["raw", "cor", "standardized"] = "co
 
 def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
     """A growth model's mean trajectory and spread, over the sample means and some of the cases."""
+    from semlite.report import fit_plots
+
     analysis = fit._analysis
     analysis.require_convergence("trajectories")
     if isinstance(cases, bool) or not isinstance(cases, int) or not 0 <= cases <= 10_000:
@@ -107,6 +109,8 @@ def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
 
 def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> Tables:
     """APA tables of the fit and the estimates: all that apply, or those named in `which`."""
+    from semlite.report.methods import cautions, standard_errors
+
     given = _checked(options, TableOptions)
     fit._analysis.require_convergence("tables")
     level, labels = given.get("level", 0.95), given.get("labels", {})
@@ -160,6 +164,8 @@ def notebook_html(fit: "Fit") -> str:
 
 def methods(fit: "Fit") -> str:
     """A paragraph on the estimator, the rows, missing data, identification, fit and software."""
+    from semlite.report.methods import methods_paragraph
+
     call = fit._call
     return methods_paragraph(
         call.function,
@@ -173,6 +179,8 @@ def methods(fit: "Fit") -> str:
 
 def to_r(fit: "Fit", file: str | os.PathLike[str] = "data.csv") -> str:
     """The lavaan script for this fit. It uses the data frame `data`, or else reads `file`."""
+    from semlite.report.r_script import r_script
+
     call = fit._call
     return r_script(call.function, call.model, call.options, fit._analysis, os.fspath(file))
 
