@@ -21,12 +21,6 @@ Derivatives = tuple[float, Array, Array]  # value, gradient, Hessian
 Function = Callable[..., Any]
 
 KERNELS_KEPT = 48  # each live kernel holds about 9 MB and hundreds of memory maps
-# These halve the time to compile semlite's own kernels, whose work is in BLAS and LAPACK.
-QUICK_TO_COMPILE: tuple[dict[str, Any], ...] = (
-    {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False},
-    {"xla_backend_optimization_level": 1},
-)
-
 _kernels: OrderedDict[Any, Function] = OrderedDict()
 _lock = threading.RLock()
 
@@ -173,8 +167,11 @@ def _compile(function: Function, abstract: Any, quickly: bool = False) -> Any:
 
     # A wrapper of its own, so that JAX's caches let go of the kernel when we do.
     lowered = jax.jit(lambda *arguments: function(*arguments)).lower(*abstract)
-    for options in QUICK_TO_COMPILE if quickly else ():
-        with suppress(jax.errors.JaxRuntimeError):  # an option that this version lacks
+    if quickly:  # half the time, for semlite's own kernels, whose work is in BLAS and LAPACK
+        options: dict[str, Any] = {"xla_backend_optimization_level": 1}
+        if jax.__version_info__ < (0, 11):
+            options["xla_cpu_use_fusion_emitters"] = False
+        with suppress(jax.errors.JaxRuntimeError):  # an option that a later version lacks
             return lowered.compile(options)
     return lowered.compile()
 

@@ -112,9 +112,8 @@ def test_a_fit_is_immutable_and_picklable_and_leaves_the_frame_alone():
     text = str(fit.summary(fit_measures=True))
     assert data.equals(DATA)
     data["x1"] = 0.0
-    fit.implied().cov.iloc[:] = 0
-    fit.sample_statistics().cov.iloc[:] = 0
-    fit.parameter_estimates()["est"] = 0
+    for table in (fit.implied().cov, fit.sample_statistics().cov, fit.parameter_estimates()):
+        table.iloc[:, 4] = 0.0
     assert str(pickle.loads(pickle.dumps(fit)).summary(fit_measures=True)) == text
     with pytest.raises(AttributeError):
         fit.diagnostics = ()

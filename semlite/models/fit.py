@@ -1,20 +1,20 @@
 """The result of fitting a structural equation model. Its methods are calls downward."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from semlite.errors import Diagnostic, ModelError, OptionError, listed
+from semlite.errors import Diagnostic, ModelError, OptionError, listed, suggestion
 from semlite.inference.analysis import Analysis
 from semlite.inference.parallel import Seed
 from semlite.models import casewise, publish, sem_bootstrap
-from semlite.models.bootstrap import Bootstrap
+from semlite.models.bootstrap import Bootstrap, Method
 from semlite.models.estimators import Estimator
-from semlite.models.options import choice, flag
+from semlite.models.options import choice, flag, several
 from semlite.models.prepare import Call
 from semlite.models.simulate import Shape, simulate_fit
 from semlite.report.summary import summarize
@@ -34,6 +34,7 @@ class Fit:
     _estimator: Estimator
     _analysis: Analysis
     diagnostics: tuple[Diagnostic, ...]
+    _held_equal: str = field(default="", kw_only=True)  # a sentence, for a step of `invariance`
 
     plot = publish.plot
     plot_residuals = publish.plot_residuals
@@ -101,17 +102,45 @@ class Fit:
             as_loadings=self._call.function == "efa" and self.converged,
         )
 
-    def parameter_estimates(self, standardized: bool = False, level: float = 0.95) -> pd.DataFrame:
-        """Every parameter with its standard error, test and interval. A fixed one has se 0."""
-        standardized = flag("standardized", standardized)
-        return self._shown(parameters.parameter_estimates(self._analysis, standardized, level))
+    def parameter_estimates(
+        self, standardized: bool = False, level: float = 0.95, *, boot_ci_type: Method | None = None
+    ) -> pd.DataFrame:
+        """Every parameter with its standard error, test and interval. A fixed one has se 0.
+
+        After se="bootstrap" the limits are percentiles, unless `boot_ci_type` names another kind.
+        """
+        return self._shown(self._estimates(flag("standardized", standardized), level, boot_ci_type))
 
     def standardized_solution(
-        self, type: Literal["std.all", "std.lv", "std.nox"] = "std.all", level: float = 0.95
+        self,
+        type: Literal["std.all", "std.lv", "std.nox"] = "std.all",
+        level: float = 0.95,
+        *,
+        boot_ci_type: Method | None = None,
     ) -> pd.DataFrame:
-        """The standardized parameters, with standard errors by the delta method."""
+        """The standardized parameters, with standard errors by the delta method.
+
+        After se="bootstrap" the limits come from the standardized draws.
+        """
         kind = choice("type", type, ("std.all", "std.lv", "std.nox"))
-        return self._shown(parameters.standardized_solution(self._analysis, kind, level))
+        method = sem_bootstrap.interval_method(self._analysis, boot_ci_type)
+        frame = parameters.standardized_solution(self._analysis, kind, level)
+        if self._analysis.draws is not None:
+            solved = self._analysis.solved
+            frame = sem_bootstrap.with_limits(frame, self._draws, solved, level, method, kind)
+        return self._shown(frame)
+
+    def _estimates(self, standardized: bool, level: float, kind: Method | None) -> pd.DataFrame:
+        method = sem_bootstrap.interval_method(self._analysis, kind)
+        frame = parameters.parameter_estimates(self._analysis, standardized, level)
+        if method == "percentile":
+            return frame
+        return sem_bootstrap.with_limits(frame, self._draws, self._analysis.solved, level, method)
+
+    @cached_property
+    def _draws(self) -> Bootstrap:
+        n_jobs = self._call.options.get("n_jobs")
+        return sem_bootstrap.kept_draws(self._analysis, self._estimator, n_jobs)
 
     def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Without the auxiliary variables' parameters. The others keep their row numbers."""
@@ -126,9 +155,16 @@ class Fit:
         names = "chisq pvalue cfi tli logl aic bic rmsea rmsea_ci_lower rmsea_ci_upper srmr"
         return dict.fromkeys(["npar", "df", *names.split()], np.nan)
 
-    def fit_measures(self) -> pd.Series:
-        """Tests and fit indices, under lavaan's names; NaN where one is undefined."""
-        return pd.Series(np.fromiter(self._measures.values(), float), list(self._measures))
+    def fit_measures(self, names: str | Iterable[str] = "all") -> pd.Series:
+        """Tests and fit indices under lavaan's names, all or those named; NaN where undefined."""
+        found = pd.Series(np.fromiter(self._measures.values(), float), list(self._measures))
+        asked = [str(name).lower().replace(".", "_") for name in several("names", names)]
+        if asked == ["all"]:
+            return found
+        for name in (name for name in asked if name not in found and self.converged):
+            near = suggestion(name, found.index) or " fit_measures() lists those that it has."
+            raise OptionError(f'This fit has no measure "{name}".{near}')
+        return found.reindex(asked)
 
     def bootstrap(
         self, draws: int = 1000, seed: Seed = None, n_jobs: int | None = None

@@ -132,18 +132,16 @@ def _checked(name: str, value: Any) -> Any:
     if name in ("ordered", "effect_coding") and isinstance(value, bool | np.bool_):
         return bool(value)
     if name == "group_label":
-        return _several(name, value)
+        return several(name, value)
     if name in ("ordered", "aux", "group_partial"):
-        return tuple(map(str, _several(name, value)))
+        return tuple(map(str, several(name, value)))
     if name in ("group_equal", "effect_coding"):
         allowed = get_args(Equal if name == "group_equal" else Coded)
-        return frozenset(
-            choice(name, word, allowed) for word in _several(name, value) if word != ""
-        )
+        return frozenset(choice(name, word, allowed) for word in several(name, value) if word != "")
     return value
 
 
-def _several(name: str, value: Any) -> tuple[Any, ...]:
+def several(name: str, value: Any) -> tuple[Any, ...]:
     if isinstance(value, str):
         return (value,)
     if not isinstance(value, Iterable):

@@ -39,13 +39,20 @@ class Status(Enum):
     NOT_ROTATED = "found no single best rotation, as happens with too many factors"
 
 
+class Rival(NamedTuple):
+    """Where another start ended."""
+
+    value: float
+    admissible: bool
+
+
 @dataclass(frozen=True)
 class Outcome:
     x: Array
     point: Point  # on convergence, gradient and Hessian are from one negligible step before x
     status: Status
     values: tuple[float, ...]  # at the start and after each step
-    rivals: tuple[float, ...] = ()  # the other values at which further starts ended
+    rivals: tuple[Rival, ...] = ()  # lowest first
 
     @property
     def converged(self) -> bool:
