@@ -13,12 +13,12 @@ from semlite.model.ram import matrices
 from semlite.model.start import Hint, start_layouts
 from semlite.model.table import ParameterTable
 from semlite.solve.linear import cholesky_solver
-from semlite.solve.newton import Status
+from semlite.solve.newton import Rival, Status
 
 EASY = 10  # Newton steps that a well-determined model needs at most
 MISFIT = 0.02  # discrepancy per degree of freedom; about an RMSEA of 0.14
 STARTS = 12  # further ones, at most; fewer beyond 100 parameters
-FOLLOWED = 2  # starts that may go on after their trial
+FOLLOWED = 4  # starts that may go on after their trial
 ALIKE = 0.7  # a loading this near its factor's largest would lead to the same minimum again
 
 
@@ -30,10 +30,11 @@ def estimate(
     cut_short = not solved.outcome.converged and solved.outcome.iterations == max_iterations
     if not (cut_short or solved.outcome.status is Status.BAD_START) and _in_doubt(solved):
         best, *others = sorted(_from_further_starts(descent, solved, max_iterations), key=_rank)
-        least = best.outcome.point.value
-        settled = (s for s in others if s.outcome.converged or is_lower(s, best))
+        settled = (other for other in others if other.outcome.converged or is_lower(other, best))
         rivals = {
-            s.outcome.point.value for s in settled if abs(s.outcome.point.value - least) > 1e-7
+            Rival(other.outcome.point.value, other.outcome.converged and _is_proper(other))
+            for other in settled
+            if abs(other.outcome.point.value - best.outcome.point.value) > 1e-7
         }
         solved = descent.finish(best)
     refuse_impossible(solved)
@@ -51,8 +52,12 @@ def _in_doubt(solved: Solved) -> bool:
     return (
         outcome.iterations > EASY * (1 if solved.problem.conditions is None else 2)
         or outcome.point.value * len(solved.discrepancies) > MISFIT * df
-        or not all(cholesky_solver(matrices(at.x, at.ram)[1], 1e-8) for at in solved.layouts)
+        or not _is_proper(solved)
     )
+
+
+def _is_proper(solved: Solved) -> bool:
+    return all(cholesky_solver(matrices(at.x, at.ram)[1], 1e-8) for at in solved.layouts)
 
 
 def _rank(solved: Solved) -> tuple[bool, bool, float]:

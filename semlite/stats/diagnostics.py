@@ -91,19 +91,26 @@ def _few_clusters(analysis: Analysis) -> Iterator[Diagnostic]:
 
 def _other_minima(solved: Solved) -> Iterator[Diagnostic]:
     outcome = solved.outcome
-    gaps = [solved.problem.size * (rival - outcome.point.value) for rival in outcome.rivals]
+    gaps = [solved.problem.size * (rival.value - outcome.point.value) for rival in outcome.rivals]
+    proper = [gap for gap, rival in zip(gaps, outcome.rivals) if rival.admissible]
+    if proper and any(inadmissible(solved)):
+        message = (
+            f"Other starting values led to an admissible minimum, with a χ² {proper[0]:.3g} higher "
+            "than this one. Bounds that keep the variances and correlations proper may lead to it."
+        )
+        yield Diagnostic("several_minima", message, informative=True)
+    elif gaps and 0 < gaps[0] < CLOSE_RIVAL:
+        message = (
+            f"Other starting values led to different estimates, with a χ² only {gaps[0]:.3g} "
+            "higher. The lowest minimum is reported; the standard errors know nothing of the other."
+        )
+        yield Diagnostic("several_minima", message, informative=True)
     if gaps and gaps[0] < 0:
         message = (
             f"This is only a local minimum. From other starting values χ² fell by {-gaps[0]:.3g} "
             "more, but without converging. The data determine this model poorly: simplify it."
         )
         yield Diagnostic("local_minimum", message)
-    elif gaps and gaps[0] < CLOSE_RIVAL:
-        message = (
-            f"Other starting values led to different estimates, with a χ² only {gaps[0]:.3g} "
-            "higher. The lowest minimum is reported; the standard errors know nothing of the other."
-        )
-        yield Diagnostic("several_minima", message, informative=True)
 
 
 def _undefined_test(analysis: Analysis) -> Iterator[Diagnostic]:
