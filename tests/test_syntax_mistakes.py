@@ -133,3 +133,10 @@ def test_text_past_a_limit_is_refused_briefly(limit):
     error = refusal(PAST_A_LIMIT[limit])
     assert limit in error.problem
     assert len(str(error)) < 400
+
+
+def test_a_range_of_items_is_not_read_as_a_product():
+    assert "Did you mean N1 + N2 + N3?" in refusal("N =~ N1:N3").problem
+    assert "Did you mean q01 + q02 + … + q20?" in refusal("N =~ q01:q20; y ~ N").problem
+    meant = ("f =~ 1*x1:x4", "f =~ x1:z1", "f =~ x1:x1", "f =~ x1:x4; f =~ x2:x5", "y ~ x1:x4")
+    assert [len(parse(text).products) for text in meant] == [1, 1, 1, 2, 1]

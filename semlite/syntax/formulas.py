@@ -1,6 +1,7 @@
 """From formulas and block headers to sections that hold each parameter once."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
@@ -14,6 +15,7 @@ from semlite.syntax.tokens import quoted
 
 _AT_ZERO = (Modifier(fixed=0.0),)
 _THRESHOLD = re.compile(r"t[1-9][0-9]{0,5}")
+_NUMBERED = re.compile(r"(.*?)(?<![0-9])([0-9]{1,9})")
 _ON_BOTH_SIDES = {
     "=~": "is its own indicator. Give the factor a name that no variable has.",
     "<~": "is part of itself. Give the composite a name that no variable has.",
@@ -27,6 +29,7 @@ class _Block:
     level: str | None = None
     header: Token | None = None
     formulas: dict[tuple[str, str, str], Formula] = field(default_factory=dict)
+    products: list[tuple[str, Tree]] = field(default_factory=list)  # each unmodified f =~ a:b
 
 
 class FormulaReader:
@@ -78,6 +81,8 @@ class FormulaReader:
             lhs, efa = self._variable(target), read_efa(chain)
             if op in ("=~", "<~") and isinstance(target, Tree):
                 raise mistake(target, f'"{lhs}" is a product term. Give the factor a plain name.')
+            if op == "=~" and isinstance(first := right.children[0].children[0], Tree):
+                self._blocks[-1].products += [(lhs, first)] * (not terms[0][3])
             for term_op, rhs, modifiers, nodes, token in terms:
                 _check_sides(lhs, term_op, rhs, token)
                 if term_op == "~~" and lhs != rhs:
@@ -97,6 +102,7 @@ class FormulaReader:
             if block.header and (block.level is None) != (self._blocks[0].level is None):
                 problem = 'only some groups have "level:" blocks. Give them to every group.'
                 raise mistake(block.header, problem)
+            _refuse_ranges(block)
         return tuple(Section(b.group, b.level, tuple(b.formulas.values())) for b in self._blocks)
 
     def refuse_variables_as_labels(self, variables: Collection[str], used: Collection[str]) -> None:
@@ -156,6 +162,27 @@ class FormulaReader:
                 f"on line {earlier.position.line}. Remove one.",
             )
         formulas[cell] = replace(earlier, modifiers=modifiers, efa=earlier.efa or formula.efa)
+
+
+def _refuse_ranges(block: _Block) -> None:
+    """Catch f =~ x1:x5, which in R's other uses of the colon means x1 to x5."""
+    counts = Counter(formula.lhs for formula in block.formulas.values() if formula.op == "=~")
+    for factor, product in block.products:
+        ends = [_NUMBERED.fullmatch(first_token(name).value) for name in product.children]
+        if counts[factor] > 1 or len(ends) != 2 or not ends[0] or not ends[1]:
+            continue
+        (stem, first), (other, last) = ends[0].groups(), ends[1].groups()
+        if stem == other and first != last:
+            low, high = sorted((int(first), int(last)))
+            numbers = range(low, high + 1) if high - low < 6 else (low, low + 1, None, high)
+            width = min(len(first), len(last))
+            items = ("…" if k is None else quoted(f"{stem}{k:0{width}}") for k in numbers)
+            written = f"{quoted(stem + first)}:{quoted(stem + last)}"
+            raise mistake(
+                product,
+                f'"{written}" is a product, not a range. Did you mean {" + ".join(items)}? '
+                f"For the product as the only indicator, write 1*{written}.",
+            )
 
 
 def _cell(lhs: str, op: str, rhs: str) -> tuple[str, str, str]:
