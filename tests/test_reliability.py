@@ -97,3 +97,15 @@ def test_refusals():
         sl.cfa("f =~ x1 + x2 + x3", DATA).htmt()
     with pytest.warns(sl.SemliteWarning), pytest.raises(sl.ModelError, match="not converge"):
         sl.cfa(HS, DATA, max_iterations=1).reliability()
+
+
+@pytest.mark.filterwarnings("ignore::semlite.SemliteWarning")
+def test_factors_over_time_have_no_reliability():
+    level = "i =~ 1*x4 + 1*x5 + 1*x6"
+    curve = level + "; s =~ 0*x4 + 1*x5 + 2*x6"
+    lags = sl.riclpm_model({"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]})
+    for fit in (sl.growth(curve, DATA), sl.growth(level, DATA), sl.sem(lags, DATA)):
+        with pytest.raises(sl.ModelError, match="growth factors or random intercepts"):
+            fit.reliability()
+    assert list(sl.sem(curve + "; f =~ x1 + x2 + x3", DATA).reliability().index) == ["f"]
+    assert sl.cfa(level, DATA).reliability()["alpha"]["i"] == pytest.approx(0.8827, abs=1e-4)

@@ -10,9 +10,11 @@ import pandas as pd
 
 from semlite.data.moments import correlations
 from semlite.data.sample import Group
-from semlite.errors import ModelError
+from semlite.errors import ModelError, listed
 from semlite.inference.analysis import Analysis
+from semlite.model.growth import growth_factors, lagged_effects
 from semlite.model.layout import Layout, variable_positions
+from semlite.model.table import Block
 from semlite.runtime import Array
 from semlite.stats.indicators import WEAK
 from semlite.stats.reliability_scores import pairwise_covariances, score_covariances, thresholds
@@ -138,9 +140,20 @@ def _measurements(
         group = analysis.sample.groups[layout.block.group]
         if (block := _measurement(layout, sample, group)).scales:
             blocks[group.label, layout.block.level + 1] = block
+    if not blocks and (curve := _over_time(analysis.table.blocks[0])):
+        raise ModelError(
+            f"{what} does not apply to growth factors or random intercepts ({listed(curve)}), "
+            "whose indicators are occasions, not the items of a scale. standardized_solution() "
+            "and r_squared() tell how much of each occasion the model explains."
+        )
     if not blocks:
         raise ModelError(f'{what} needs a factor with two or more items. Define one with "=~".')
     yield from blocks.items()
+
+
+def _over_time(block: Block) -> list[str]:
+    """The growth factors and random intercepts."""
+    return list(dict.fromkeys([*growth_factors(block), *(f for f, _ in lagged_effects(block))]))
 
 
 def _measurement(layout: Layout, sample: Compared, group: Group) -> _Measurement:
@@ -170,6 +183,7 @@ def _measurement(layout: Layout, sample: Compared, group: Group) -> _Measurement
     spread = np.where(ordinal[own], np.sqrt(cov.diagonal()), 1.0)
     observed[np.ix_(own, own)] = cov / np.outer(spread, spread)
     observed[ordinal, ordinal] = 1.0
-    several = {factor: items for factor, items in scales.items() if len(items) > 1}
+    curve = _over_time(layout.block)
+    several = {f: items for f, items in scales.items() if len(items) > 1 and f not in curve}
     implied = implied / np.outer(unit, unit)
     return _Measurement(group, list(at), loadings, reach, implied, observed, cuts, several)

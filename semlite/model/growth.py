@@ -1,0 +1,49 @@
+"""Which factors describe change over time, judged by what the model fixes."""
+
+from semlite.model.table import Block, Parameter, Role
+
+
+def loadings_by_factor(block: Block) -> dict[str, list[Parameter]]:
+    found: dict[str, list[Parameter]] = {}
+    for row in block.rows:
+        if row.op == "=~" and row.lhs != row.rhs:
+            found.setdefault(row.lhs, []).append(row)
+    return found
+
+
+def is_level(loadings: list[Parameter]) -> bool:
+    """Whether the factor adds the same to each of its several indicators."""
+    return len(loadings) > 1 and all(r.role is Role.FIXED and r.value == 1 for r in loadings)
+
+
+def growth_factors(block: Block) -> dict[str, list[Parameter]]:
+    """The intercepts and slopes of growth curves, with their loadings.
+
+    Loadings of 1 alone could be a tau-equivalent scale. They are an intercept's where a slope has
+    fixed time scores on the same indicators, or where the factor carries all their means.
+    """
+    factors, found = loadings_by_factor(block), set()
+    meanless = {r.lhs for r in block.rows if r.op == "~1" and r.role is Role.FIXED and not r.value}
+    for level in (name for name, rows in factors.items() if is_level(rows)):
+        occasions = {row.rhs for row in factors[level]}
+        slopes = [
+            name
+            for name, rows in factors.items()
+            if len({row.value for row in rows if row.role is Role.FIXED}) > 1
+            and occasions.issuperset(row.rhs for row in rows)
+        ]
+        if slopes or (occasions <= meanless and level not in meanless):
+            found |= {level, *slopes}
+    return {name: rows for name, rows in factors.items() if name in found}
+
+
+def lagged_effects(block: Block) -> dict[tuple[str, str], list[Parameter]]:
+    """A random-intercept cross-lagged panel model's lags, by the intercepts of effect and cause."""
+    factors = loadings_by_factor(block)
+    trait = {row.rhs: name for name, rows in factors.items() if is_level(rows) for row in rows}
+    within = {f: trait[r[0].rhs] for f, r in factors.items() if len(r) == 1 and r[0].rhs in trait}
+    lags: dict[tuple[str, str], list[Parameter]] = {}
+    for row in block.rows:
+        if row.op == "~" and row.lhs in within and row.rhs in within:
+            lags.setdefault((within[row.lhs], within[row.rhs]), []).append(row)
+    return lags if any(effect != cause for effect, cause in lags) else {}
