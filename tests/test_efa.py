@@ -86,10 +86,19 @@ def test_unrelated_and_alike_first_items_do_not_spoil_the_fit():
 
 
 def test_a_heywood_case_stops_at_zero_as_in_lavaan():
-    with pytest.warns(sl.SemliteWarning, match="x7"):
+    with pytest.warns(sl.SemliteWarning, match="Heywood case.* x7 .*fewer factors"):
         fit = sl.efa(abilities(), 4)
     assert chisq(fit) == pytest.approx(5.183, abs=1e-3)
     assert fit.matrices()["theta"].loc["x7", "x7"] == pytest.approx(0, abs=1e-8)
+
+
+def test_a_comparison_names_its_heywood_cases_and_summarizes_each_fit():
+    with pytest.warns(sl.SemliteWarning, match="nfactors=4: This is a Heywood case"):
+        comparison = sl.efa(abilities(), [3, 4])
+    assert comparison.table["proper"].tolist() == [True, False]
+    text = str(comparison.summary())
+    assert "With nfactors=4, the solution is a Heywood case (x7)." in text
+    assert all(str(fit.summary()) in text for fit in comparison.fits.values())
 
 
 def test_what_follows_a_fit_does_not_depend_on_the_rotation(fit):

@@ -10,11 +10,12 @@ from typing import Any, Unpack, overload
 import pandas as pd
 
 from semlite.data.frame import as_frame, column_names
-from semlite.errors import DataError, ModelError, OptionError, listed, warn
+from semlite.errors import DataError, Diagnostic, ModelError, OptionError, listed, warn
 from semlite.models.fit import Fit
 from semlite.models.options import Options, checked
 from semlite.models.prepare import Prepared, prepare
 from semlite.models.sem import fit_prepared
+from semlite.report.text import Summary, summary
 from semlite.solve.threads import one_blas_thread
 from semlite.syntax import parse
 from semlite.syntax.tokens import quoted
@@ -36,13 +37,45 @@ class FactorComparison:
         for nfactors, fit in self.fits.items():
             found = fit.fit_measures()
             rows[nfactors] = {n: found.get(f"{n}_scaled", found.get(n)) for n in _MEASURES}
-            heywood = any(note.code == "at_bound" for note in fit.diagnostics)
-            rows[nfactors]["proper"] = fit.admissible and not heywood
+            rows[nfactors]["proper"] = fit.admissible and not _heywood_items(fit)
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("nfactors")
         return table.drop(columns=[n for n in ("aic", "bic") if table[n].isna().all()])
 
+    def summary(self) -> Summary:
+        """The comparison, and then each solution."""
+        lines = [repr(self)]
+        for nfactors, fit in self.fits.items():
+            lines += ["", f"With nfactors={nfactors}:", "", str(fit.summary())]
+        return summary(lines)
+
     def __repr__(self) -> str:
-        return self.table.to_string(float_format="{:.3f}".format, formatters={"df": "{:g}".format})
+        notes = [
+            f"With nfactors={k}, the solution is a Heywood case ({listed(items)})."
+            for k, fit in self.fits.items()
+            if (items := _heywood_items(fit))
+        ]
+        if any(fit._analysis.test.scaled for fit in self.fits.values()):
+            notes.append("chisq, pvalue, cfi, tli and rmsea are the scaled versions.")
+        text = self.table.to_string(float_format="{:.3f}".format, formatters={"df": "{:g}".format})
+        return "\n".join([text, *[""] * bool(notes), *notes])
+
+
+def _heywood_items(fit: Fit) -> list[str]:
+    notes = (note for note in fit.diagnostics if note.code in ("at_bound", "negative_variance"))
+    return list(dict.fromkeys(name for note in notes for name in note.variables))
+
+
+def _reworded(note: Diagnostic, nfactors: int) -> Diagnostic:
+    """The only bounds are those that `efa` itself puts on the residual variances."""
+    if note.code != "at_bound":
+        return note
+    remedy = "Extract fewer factors, or look" if nfactors > 1 else "Look"
+    message = (
+        f"This is a Heywood case: the residual variance of {listed(note.variables)} would be "
+        f"negative, and stopped at 0, so standard errors and χ² are approximate. {remedy} for "
+        "items that nearly repeat each other."
+    )
+    return replace(note, message=message)
 
 
 @overload
@@ -82,6 +115,8 @@ def efa(
     if not counts:
         raise OptionError("nfactors is empty. Give a number, or several as in range(1, 4).")
     fits = {k: fit_prepared(prepare_factors(data, items, k, options)) for k in counts}
+    for k, fit in fits.items():
+        fits[k] = replace(fit, diagnostics=tuple(_reworded(note, k) for note in fit.diagnostics))
     if not several:
         warn(fits[counts[0]].diagnostics)
         return fits[counts[0]]
