@@ -160,6 +160,40 @@ def test_se_bootstrap_gives_the_same_through_the_options():
     assert "300" in str(fit.summary())
 
 
+def test_standardized_limits_are_those_of_the_standardized_draws():
+    fit = sl.sem(
+        "x4 ~ a*x1; twice := 2*a", DATA, fixed_x=False, se="bootstrap", bootstrap=39, seed=5
+    )
+    draws = sl.sem("x4 ~ a*x1", DATA, fixed_x=False).bootstrap(39, seed=5).draws
+    slope, variance = draws["a"], draws["x1~~x1"]
+    nox = slope / np.sqrt(slope**2 * variance + draws["x4~~x4"])
+    for kind, values in (("std.all", nox * variance**0.5), ("std.nox", nox), ("std.lv", slope)):
+        # Of 39 draws, the 2.5th and 97.5th percentiles are the least and the greatest.
+        limits = fit.standardized_solution(kind)[["ci_lower", "ci_upper"]].to_numpy()
+        assert limits[[0, -1]] == pytest.approx(np.outer([1, 2], [values.min(), values.max()]))
+
+
+def test_other_intervals_come_from_the_draws_already_made():
+    fit = sl.sem(MEDIATION, DATA, se="bootstrap", bootstrap=200, seed=5)
+    boot, limits = sl.sem(MEDIATION, DATA).bootstrap(200, seed=5), ["ci_lower", "ci_upper"]
+    for kind, method in (("bca.simple", "bc"), ("bca", "bca")):
+        found = fit.parameter_estimates(boot_ci_type=kind)
+        pd.testing.assert_frame_equal(found, boot.parameter_estimates(method=method))
+        want = boot.parameter_estimates(method=method, standardized=True)[limits]
+        pd.testing.assert_frame_equal(fit.standardized_solution(boot_ci_type=kind)[limits], want)
+    text = pickle.loads(pickle.dumps(fit)).to_markdown("paths", digits=4, boot_ci_type="bca")
+    assert "[{:.4f}, {:.4f}]".format(*found[limits].iloc[-1]) in text and "BCa" in text
+    assert "BCa confidence" in fit.methods(boot_ci_type="bca")
+    est, se, low, high = fit.parameter_estimates()[["est", "se", *limits]].iloc[-1]
+    centre, z = 2 * est - boot.draws["ind"].mean(), stats.norm.ppf(0.975)
+    closed = {"basic": [2 * est - high, 2 * est - low], "norm": [centre - z * se, centre + z * se]}
+    for kind, want in closed.items():
+        found = fit.parameter_estimates(boot_ci_type=kind)
+        assert found[limits].iloc[-1].tolist() == pytest.approx(want)
+    with pytest.raises(sl.OptionError, match='se="bootstrap"'):
+        sl.sem(MEDIATION, DATA).tables(boot_ci_type="perc")
+
+
 def test_reversed_factors_are_turned_back_unless_the_model_tells_the_signs_apart():
     solved = sl.cfa(TWO, DATA, std_lv=True)._analysis.solved
     turned = [(row.lhs == "visual") != (row.rhs == "visual") for row in solved.table.rows]

@@ -1,6 +1,7 @@
 """The methods paragraph says what is true of this fit, and nothing that is not."""
 
 import pytest
+from simulated import waves
 from test_r_script import TWO, fitted, gappy, plain
 
 import semlite as sl
@@ -27,7 +28,7 @@ def test_the_three_factor_model():
         ),
         ("ordinal", ["(WLSMV)", "x5 and x6 as ordinal", "delta", "scaled χ²(8)"], "likelihood"),
         ("moments", ["covariances of 301 cases", "Wishart"], "missing"),
-        ("efa", ["exploratory factor model", "orthogonal oblimin"], "confirmatory"),
+        ("efa", ["exploratory factor model", "by oblimin and kept uncorrelated"], "confirmatory"),
         ("modifiers", ["equality constraints: 1 on regression coefficients"], "held equal"),
         ("dummies", ["path model"], "factor"),
         ("weak marker", ["Satorra–Bentler", "To resolve before reporting: x7"], "Huber"),
@@ -59,3 +60,30 @@ def test_a_fit_that_did_not_converge_gives_no_results():
         with pytest.raises(sl.ModelError, match="did not converge"):
             report()
     assert len(fit.plot(values=False).axes[0].texts) == 8
+
+
+def test_a_growth_curve_states_its_time_scores():
+    text = sl.sem(
+        sl.growth_model(["t1", "t2", "t3", "t4"], [-1, 0, 1, 2], "free"), waves()
+    ).methods()
+    assert "latent growth model" in text and "The scale" not in text
+    assert "i were fixed at 1. The time scores of s were −1, free, free and 2." in text
+
+
+@pytest.mark.filterwarnings("ignore::semlite.SemliteWarning")
+@pytest.mark.parametrize("equal", [False, True])
+def test_a_panel_model_states_its_equal_lags(equal):
+    model = sl.riclpm_model({"a": ["x1", "x2", "x3"], "b": ["x4", "x5", "x6"]}, equal)
+    text = sl.sem(model, plain()).methods()
+    assert "random-intercept cross-lagged panel model" in text and "constraints" not in text
+    assert ("cross-lagged effect was held equal over time" in text) == equal
+
+
+def test_invariance_over_time_is_described():
+    model, data = (
+        "a =~ y1 + y2 + y3 + y4; b =~ y5 + y6 + y7 + y8",
+        sl.datasets.political_democracy(),
+    )
+    fits = sl.invariance(model, data, repeated=["a", "b"], partial="b=~y6").fits
+    assert "No parameters were held equal over time." in fits["configural"].methods()
+    assert "equal over time, except for the loading of y2 on a." in fits["metric"].methods()

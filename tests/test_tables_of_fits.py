@@ -118,3 +118,38 @@ def test_trajectories_follow_the_fixed_times(fit):
     assert len(cases) == 7
     with pytest.raises(sl.ModelError, match="growth"):
         fit.plot_trajectories()
+
+
+@pytest.mark.parametrize("name", ["ordinal", "GLS", "ULS"])
+def test_a_fit_without_a_likelihood_states_its_rows(name):
+    fit = fitted(name)[0] if name == "ordinal" else sl.cfa(TWO, plain(), estimator=name)
+    for text in (fit.to_markdown(), sl.apa_table({"one": fit}).to_markdown()):
+        assert "*N* = 301." in text and "nan" not in text + fit.methods()
+
+
+def test_an_invariance_table_says_which_indices_and_equalities_it_has():
+    study = sl.invariance(TWO, plain(), group="school", estimator="MLR", partial="x3~1")
+    scalar, table = study.fits["scalar"], sl.apa_table(study)
+    for column, name in (("cfi", "cfi_scaled"), ("rmsea_robust",) * 2, ("cfi_robust",) * 2):
+        assert study.table[column]["scalar"] == scalar.fit_measures()[name]
+    printed = [float(row[3]) for row in html_cells(table.to_html())[1:]]
+    assert printed == study.table["cfi_robust"].round(3).tolist()
+    assert "are the robust versions" in repr(table) and "are the scaled versions" in repr(study)
+    held = "loadings and intercepts were held equal across groups, except for the intercept of x3."
+    for text in (repr(table), repr(sl.apa_table(study.fits)), scalar.methods()):
+        assert held in text
+    assert "cfi_robust" not in sl.invariance(TWO, plain(), group="school").table
+
+
+def test_an_exploratory_diagram_is_standardized():
+    fit = sl.efa(plain()[ITEMS[:6]] * 10, 2)
+    drawn = [texts(fit.plot(*choice).axes[0]) for choice in ((), (True,), (False,))]
+    assert drawn[0] == drawn[1] != drawn[2]
+
+
+def test_fit_measures_by_name(fit):
+    found = fit.fit_measures(["CFI", "rmsea.ci.lower"]).round(3)
+    assert list(found.items()) == [("cfi", 0.931), ("rmsea_ci_lower", 0.071)]
+    assert fit.fit_measures("df").to_dict() == {"df": 24}
+    with pytest.raises(sl.OptionError, match='Did you mean "rmsea"'):
+        fit.fit_measures(["cfi", "rmsae"])

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, suggestion, warn
 from semlite.inference import intervals
@@ -26,8 +27,14 @@ from semlite.report.sampling_plots import MOST_PANELS, draws_plot
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Method = Literal["percentile", "bc", "bca"]
-METHOD_NAMES = {"percentile": "percentile", "bc": "bias-corrected", "bca": "BCa"}
+Method = Literal["percentile", "bc", "bca", "basic", "norm", "perc", "bca.simple"]
+METHOD_NAMES = {
+    "percentile": "percentile",
+    "bc": "bias-corrected",
+    "bca": "BCa",
+    "basic": "basic",
+    "norm": "normal-approximation",
+}
 LAVAAN_METHODS = {"perc": "percentile", "bca.simple": "bc"}
 
 
@@ -101,19 +108,8 @@ class Bootstrap:
 
         With `standardized`, the whole table is on the standardized scale (`est` is `std_all`).
         """
-        check_level(level)
-        chosen = self._checked_method(method)
-        estimates = self._on_scale(self._estimand.values[None], standardized)[0]
-        draws = self._on_scale(self._sample.values, standardized)
-        accelerations = None
-        if chosen == "bca":
-            refits, strata = self._jackknifed
-            accelerations = intervals.acceleration(
-                self._on_scale(refits.values, standardized), strata
-            )
-        centre = None if chosen == "percentile" else estimates
-        limits = intervals.intervals(draws, level, centre, accelerations)
-        se = intervals.standard_errors(draws)
+        scale = partial(self._on_scale, standardized=standardized)
+        estimates, se, limits = self._summarized(level, method, scale)
         fixed = self._fixed(estimates, se, standardized)
         se[fixed], limits[fixed] = 0.0, estimates[fixed, None]
         keys = dict(self._estimand.keys.reset_index(drop=True).items())
@@ -149,6 +145,26 @@ class Bootstrap:
         notes = "".join(f"\n\n{diagnostic.message}" for diagnostic in self.diagnostics)
         return f"{head}; 95% percentile intervals\n\n{text}{notes}"
 
+    def _summarized(
+        self, level: float, method: str, scale: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's estimate, standard error and limits, where `scale` maps draws × rows."""
+        check_level(level)
+        chosen = self._checked_method(method)
+        estimates, draws = scale(self._estimand.values[None])[0], scale(self._sample.values)
+        se, accelerations = intervals.standard_errors(draws), None
+        if chosen == "bca":
+            refits, strata = self._jackknifed
+            accelerations = intervals.acceleration(scale(refits.values), strata)
+        centre = estimates if chosen in ("bc", "bca") else None
+        limits = intervals.intervals(draws, level, centre, accelerations)
+        if chosen == "norm":
+            means = np.ma.masked_invalid(draws).mean(axis=0).filled(np.nan)
+            limits = means[:, None] + np.outer(se, ndtri([(1 - level) / 2, (1 + level) / 2]))
+        if chosen in ("basic", "norm"):  # the draws' error about the estimate, turned round
+            limits = 2 * estimates[:, None] - limits[:, ::-1]
+        return estimates, se, limits
+
     @cached_property
     def _rows_by_name(self) -> dict[str, int]:
         return first_rows(self._estimand.names)
@@ -161,7 +177,7 @@ class Bootstrap:
             tried = refits.failed + len(strata)
             message = f"{refits.failed} of the {tried} jackknife fits behind BCa intervals failed."
             if len(strata) < max(3, tried / 2):
-                raise ModelError(f'{message} Use method="bc" or "percentile".')
+                raise ModelError(f'{message} Use "bc" or "percentile" intervals.')
             warn([Diagnostic("failed_draws", f"{message} The others were used.")])
         return refits, strata
 
@@ -169,7 +185,7 @@ class Bootstrap:
         name = LAVAAN_METHODS.get(str(method).lower(), str(method).lower())
         if name not in METHOD_NAMES:
             raise OptionError(
-                f'method is "percentile", "bc" or "bca", not {method!r}.'
+                f'method is "percentile", "bc", "bca", "basic" or "norm", not {method!r}.'
                 + suggestion(name, METHOD_NAMES)
             )
         if name == "bca" and not self._jackknife:

@@ -10,14 +10,15 @@ import pandas as pd
 
 from semlite.errors import ModelError, OptionError, suggestion
 from semlite.model.table import Role
+from semlite.models.bootstrap import METHOD_NAMES, Method
 from semlite.models.options import choice, flag
+from semlite.models.sem_bootstrap import interval_method
 from semlite.report.formats import block_title, blocks, check_digits, check_names
 from semlite.report.tables import Tables
 from semlite.report.tables_estimates import SALIENT, Estimates
 from semlite.report.tables_fit import comparison_table, fit_table
 from semlite.report.tables_record import Table
 from semlite.stats.fit_measures import compared_moments
-from semlite.stats.parameters import parameter_estimates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,10 +48,13 @@ class TableOptions(TypedDict, total=False):
     digits: int
     level: float
     labels: Mapping[str, str]
+    boot_ci_type: Method
 
 
-def plot(fit: "Fit", standardized: bool = False, **options: Unpack[DiagramOptions]) -> "Figure":
-    """The path diagram, with a panel for each group and level."""
+def plot(
+    fit: "Fit", standardized: bool | None = None, **options: Unpack[DiagramOptions]
+) -> "Figure":
+    """The path diagram, a panel for each group and level. An exploratory one is standardized."""
     from semlite.report.diagram import path_diagram
 
     given = _checked(options, DiagramOptions)
@@ -58,7 +62,9 @@ def plot(fit: "Fit", standardized: bool = False, **options: Unpack[DiagramOption
         fit._analysis.require_convergence("estimates to draw (values=False draws the model alone)")
     if _is_exploratory(fit):
         given.setdefault("cutoff", SALIENT)
-    standardized = flag("standardized", standardized)
+    standardized = flag(
+        "standardized", _is_exploratory(fit) if standardized is None else standardized
+    )
     return path_diagram(_estimates(fit), fit.group_labels, standardized=standardized, **given)
 
 
@@ -114,10 +120,10 @@ def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> 
     given = _checked(options, TableOptions)
     fit._analysis.require_convergence("tables")
     level, labels = given.get("level", 0.95), given.get("labels", {})
-    frame, caution = _estimates(fit, level), cautions(fit.diagnostics)
+    frame, caution = _estimates(fit, level, given.get("boot_ci_type")), cautions(fit.diagnostics)
     check_names("labels", labels, frame)
     digits = check_digits(given.get("digits", 2))
-    note = standard_errors(fit._analysis)
+    note = standard_errors(fit._analysis, _intervals(fit, given.get("boot_ci_type")))
     estimates = Estimates(frame, fit.group_labels, level, digits, labels, note)
     default = ["fit", "pattern" if _is_exploratory(fit) else "loadings", "paths", "variances"]
     asked = default if which is None else which if isinstance(which, list | tuple) else [which]
@@ -162,7 +168,7 @@ def notebook_html(fit: "Fit") -> str:
     return to_html(fit, "fit" if len(fit._analysis.table.rows) > NOTEBOOK_ROWS else None)
 
 
-def methods(fit: "Fit") -> str:
+def methods(fit: "Fit", boot_ci_type: Method | None = None) -> str:
     """A paragraph on the estimator, the rows, missing data, identification, fit and software."""
     from semlite.report.methods import methods_paragraph
 
@@ -174,6 +180,8 @@ def methods(fit: "Fit") -> str:
         fit._analysis,
         fit._measures,
         fit.diagnostics,
+        fit._held_equal,
+        _intervals(fit, boot_ci_type),
     )
 
 
@@ -189,8 +197,10 @@ def apa_table(source: Any) -> Tables:
     """An APA table of `anova`'s frame, of an `invariance` study, or of a dict of named fits."""
     frame, fits = getattr(source, "table", source), getattr(source, "fits", source)
     if isinstance(frame, pd.DataFrame) and len(frame) and {"chisq", "chisq_diff"} <= set(frame):
-        title = "Model Comparison" if frame is source else "Tests of Measurement Invariance"
-        return Tables((comparison_table(frame, title),))
+        if frame is source:
+            return Tables((comparison_table(frame, "Model Comparison"),))
+        table = comparison_table(frame, "Tests of Measurement Invariance")
+        return Tables((table.with_note(_held_equal(fits)),))
     if isinstance(fits, Mapping) and fits and all(hasattr(x, "_analysis") for x in fits.values()):
         for name, fit in fits.items():
             fit._analysis.require_convergence(f'fit measures to report as "{name}"')
@@ -202,9 +212,19 @@ def apa_table(source: Any) -> Tables:
 
 
 def _fit_table(fits: Mapping[str, "Fit"]) -> Table:
-    table = fit_table({name: fit.fit_measures() for name, fit in fits.items()})
+    measures = {name: {**fit._measures, "ntotal": fit.nobs} for name, fit in fits.items()}
+    table = fit_table(measures).with_note(_held_equal(fits))
     in_steps = any(fit._call.function == "sam" for fit in fits.values())
     return table.with_note("A fit in two steps is judged by its structural model." * in_steps)
+
+
+def _held_equal(fits: Mapping[str, "Fit"]) -> str:
+    said = ((name, fit._held_equal) for name, fit in fits.items() if fit._held_equal)
+    return " ".join(f"{name}: " * bool(name) + sentence for name, sentence in said)
+
+
+def _intervals(fit: "Fit", boot_ci_type: Method | None) -> str:
+    return METHOD_NAMES[interval_method(fit._analysis, boot_ci_type)]
 
 
 def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
@@ -219,9 +239,9 @@ def _is_exploratory(fit: "Fit") -> bool:
     return any(row.efa for row in fit._analysis.table.rows)
 
 
-def _estimates(fit: "Fit", level: float = 0.95) -> pd.DataFrame:
+def _estimates(fit: "Fit", level: float = 0.95, kind: Method | None = None) -> pd.DataFrame:
     """The estimates, with se 0 for what is fixed, also in a fit without standard errors."""
-    frame = parameter_estimates(fit._analysis, True, level)
+    frame = fit._estimates(True, level, kind)
     rows = fit._analysis.table.rows
     frame.loc[[i for i, row in enumerate(rows) if row.role in (Role.FIXED, Role.SAMPLE)], "se"] = 0
     return fit._shown(frame)

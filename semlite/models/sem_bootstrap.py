@@ -4,19 +4,29 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from semlite.errors import Diagnostic, ModelError, OptionError
+from semlite.estimators.fitting import Solved
 from semlite.inference.analysis import Analysis
 from semlite.inference.bollen_stine import under_the_model
 from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
-from semlite.inference.resample import Draws, resample
+from semlite.inference.resample import Draws, jackknife, resample
 from semlite.model.table import ParameterTable, Role
-from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, quiet_bootstrap, warned
+from semlite.models.bootstrap import (
+    LAVAAN_METHODS,
+    Bootstrap,
+    Estimand,
+    Method,
+    bootstrap,
+    quiet_bootstrap,
+    warned,
+)
 from semlite.models.estimators import Estimator
+from semlite.models.options import choice
 from semlite.models.sem_refit import Resampler
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.draws import covariance_of_draws, normal_draws, standardized_draws
@@ -70,6 +80,34 @@ def with_resampling(
         analysis = replace(analysis, test=replace(analysis.test, bootstrap_pvalue=pvalue))
         notes += more
     return analysis, notes
+
+
+def kept_draws(analysis: Analysis, estimator: Estimator, n_jobs: int | None) -> Bootstrap:
+    """The draws that se="bootstrap" made, ready for other intervals."""
+    assert analysis.draws is not None
+    resampler = _resampler(analysis, estimator)
+    sample = Draws(with_defined(analysis.table, analysis.draws), np.arange(len(analysis.draws)))
+    refits = partial(jackknife, resampler.estimates(), resampler.plan(), n_jobs)
+    return Bootstrap(_estimand(analysis), sample, refits)
+
+
+def interval_method(analysis: Analysis, boot_ci_type: Method | None) -> str:
+    if boot_ci_type is None:
+        return "percentile"
+    name = choice("boot_ci_type", boot_ci_type, get_args(Method))
+    if analysis.draws is None:
+        raise OptionError('boot_ci_type= needs bootstrap draws. Fit with se="bootstrap".')
+    return LAVAAN_METHODS.get(name, name)
+
+
+def with_limits(
+    frame: pd.DataFrame, boot: Bootstrap, solved: Solved, level: float, method: str, kind: str = ""
+) -> pd.DataFrame:
+    """The frame of all rows, with limits from the draws: raw, or standardized as `kind` says."""
+    scale = partial(standardized_draws, solved, kind=kind) if kind else np.asarray
+    limits, varies = boot._summarized(level, method, scale)[2], frame["se"].to_numpy() > 0
+    lower, upper = np.where(varies[:, None], limits, frame[["ci_lower", "ci_upper"]]).T
+    return frame.assign(ci_lower=lower, ci_upper=upper)
 
 
 def _refuse_bollen_stine(analysis: Analysis) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.inference.analysis import Analysis
-from semlite.model.table import Block, ParameterTable, Role
+from semlite.model.growth import growth_factors, is_level, lagged_effects
+from semlite.model.table import Block, Parameter, ParameterTable, Role
 from semlite.report.formats import number, p_value
 from semlite.report.tables_fit import degrees, reported_fit
 
@@ -60,25 +61,29 @@ def methods_paragraph(
     analysis: Analysis,
     measures: Mapping[str, float],
     diagnostics: Sequence[Diagnostic],
+    held_equal: str,
+    intervals: str,
 ) -> str:
+    """`held_equal` stands in for the equalities as read off the table, unless it is empty."""
     sentences = [
         *_estimation(function, options, estimator, analysis),
         *_rows(analysis, options),
         *_scales(analysis.table, options),
-        *_equalities(analysis, options),
+        *_time_scores(analysis.table),
+        *([held_equal] if held_equal else _equalities(analysis, options)),
     ]
     if analysis.converged:
-        sentences += [standard_errors(analysis), *_fit(analysis, measures)]
+        sentences += [standard_errors(analysis, intervals), *_fit(analysis, measures)]
     else:
         sentences.append("The estimation did not converge, so there are no results to report.")
     return " ".join(filter(None, [*sentences, cautions(diagnostics)]))
 
 
-def standard_errors(analysis: Analysis) -> str:
+def standard_errors(analysis: Analysis, intervals: str) -> str:
     inference = analysis.inference
     if analysis.draws is not None:
         return (
-            "Standard errors and percentile confidence intervals came from "
+            f"Standard errors and {intervals} confidence intervals came from "
             f"{len(analysis.draws):,} bootstrap samples."
         )
     information = inference.information.replace(".", "-")
@@ -99,7 +104,9 @@ def _estimation(
     table, first = analysis.table, analysis.sample.groups[0]
     ops = {row.op for row in table.rows}
     exploratory = any(row.efa for row in table.rows)
-    if function == "growth":
+    if lagged_effects(table.blocks[0]):
+        kind = "random-intercept cross-lagged panel model"
+    elif function == "growth" or growth_factors(table.blocks[0]):
         kind = "latent growth model"
     elif not ops & {"=~", "<~"}:
         kind = "path model" if "~" in ops else "covariance model"
@@ -133,11 +140,10 @@ def _estimation(
     if len({row.lhs for row in table.rows if row.efa}) > 1:
         rotation = options.get("rotation", "geomin").lower()
         chosen = {**options, **options.get("rotation_args", {})}.get("orthogonal", False)
-        kind = (
-            "orthogonal" if {"varimax": True, "promax": False}.get(rotation, chosen) else "oblique"
-        )
-        how = "not rotated" if rotation == "none" else f"rotated by {kind} {rotation} rotation"
-        yield f"The factors were {how}."
+        orthogonal = {"varimax": True, "promax": False}.get(rotation, chosen)
+        how = "rotated toward a target" if rotation == "target" else f"rotated by {rotation}"
+        how += " and kept uncorrelated" if orthogonal else " and allowed to correlate"
+        yield f"The factors were {'not rotated' if rotation == 'none' else how}."
 
 
 def _rows(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:
@@ -199,10 +205,23 @@ def _scales(table: ParameterTable, options: Mapping[str, Any]) -> Iterator[str]:
         yield f"The scale of {which} was set by {way}{where}."
 
 
+def _time_scores(table: ParameterTable) -> Iterator[str]:
+    def sentence(factor: str, rows: list[Parameter]) -> str:
+        if is_level(rows):
+            return f"The loadings of {factor} were fixed at 1"
+        scores = listed(("free" if r.free else f"{r.value:g}".replace("-", "−") for r in rows), 30)
+        return f"The time scores of {factor} were {scores}"
+
+    by_block = [(b.group, [sentence(*f) for f in growth_factors(b).items()]) for b in table.blocks]
+    first = dict.fromkeys(text for group, texts in by_block if group == 0 for text in texts)
+    alike = all(text in first for _, texts in by_block for text in texts)
+    return (text + " in the first group" * (not alike) + "." for text in first)
+
+
 def _scaling(block: Block, options: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Each factor with the way in which it is scaled, judged by what is fixed."""
     found = []
-    coding = options.get("effect_coding", ())
+    coding, curve = options.get("effect_coding", ()), growth_factors(block)
     for factor in block.variables.latent:
         own = [row for row in block.rows if row.lhs == factor]
         loadings = [row for row in own if row.op == "=~"]
@@ -210,10 +229,13 @@ def _scaling(block: Block, options: Mapping[str, Any]) -> list[tuple[str, str]]:
         fixed = [r for r in own if r.op == "~~" and r.rhs == factor and r.role is Role.FIXED]
         if not loadings:
             continue
-        if len(loadings) > 1 and all(row.role is Role.FIXED for row in loadings):
-            way = "fixing all loadings"
+        if factor in curve:
+            way = ""  # `_time_scores` says more
+        elif len(loadings) > 1 and all(row.role is Role.FIXED for row in loadings):
+            way = "fixing all loadings" + " at 1" * is_level(loadings)
         elif marked:
             which = "the first loading" if marked[0] is loadings[0] else "a loading"
+            which = "the only loading" if len(loadings) == 1 else which
             way = f"fixing {which} at {marked[0].value:g}"
         elif fixed:
             residual = "residual " * (factor in block.variables.dependent)
@@ -232,14 +254,24 @@ def _equalities(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]
         kinds = listed(_EQUAL.get(kind, kind.replace(".", " ")) for kind in equal)
         partial = listed(options.get("group_partial", ()), 50)
         yield f"The {kinds} were held equal across groups{partial and ', except for ' + partial}."
-    labelled = [table.rows[i] for i, _ in table.ties if not table.rows[i].label.startswith(".p")]
+    ties = [(i, j) for i, j in table.ties if not table.rows[i].label.startswith(".p")]
+    lags = [rows for block in table.blocks for rows in lagged_effects(block).values()]
+    steady = bool(lags) and all(
+        len(r) > 1 and all(x.label == r[0].label != "" for x in r) for r in lags
+    )
+    if steady:
+        yield "Each autoregressive and cross-lagged effect was held equal over time."
+        later = {id(row) for rows in lags for row in rows[1:]}
+        ties = [(i, j) for i, j in ties if id(table.rows[j]) not in later]
+    labelled = [table.rows[i] for i, _ in ties]
     if labelled:
         tied = Counter(
             "variances" if (row.op, row.lhs) == ("~~", row.rhs) else _KINDS[row.op]
             for row in labelled
         )
         counts = listed(f"{count} on {kind}" for kind, count in tied.items())
-        yield f"The model {'also ' * bool(equal)}had these equality constraints: {counts}."
+        also = "also " * bool(equal or steady)
+        yield f"The model {also}had these equality constraints: {counts}."
 
 
 def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
@@ -258,6 +290,7 @@ def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
     if analysis.test.residual_based is not None:
         test = "Browne's residual-based"
     parts = [f"{test} χ²({degrees(m['df'])}) = {number(m['chisq'])}".strip()]
+    parts *= math.isfinite(m["chisq"])
     parts += [p(m["pvalue"])] * math.isfinite(m["pvalue"])
     names = {name: f"{indices} {name.upper()}".strip() for name in ("cfi", "tli", "rmsea")}
     if math.isfinite(m["srmr_within"]):
@@ -268,6 +301,6 @@ def _fit(analysis: Analysis, measures: Mapping[str, float]) -> Iterator[str]:
         parts.append(f"{names[name]} = {index(name)}")
         if name == "rmsea" and index("rmsea_ci_lower"):
             parts.append(f"90% CI [{index('rmsea_ci_lower')}, {index('rmsea_ci_upper')}]")
-    yield f"The fit statistics were {', '.join(parts)}."
-    if (bootstrapped := analysis.test.bootstrap_pvalue) is not None:
+    yield f"The fit statistics were {', '.join(parts)}." * bool(parts)
+    if (bootstrapped := analysis.test.bootstrap_pvalue) is not None and bootstrapped >= 0:
         yield f"The Bollen–Stine bootstrap gave p = {number(bootstrapped, 3, bounded=True)}."

@@ -28,7 +28,7 @@ def _index(value: float) -> str:
     return number(value, 3, bounded=True)
 
 
-def reported_fit(measures: Mapping[str, float] | pd.Series) -> tuple[dict[str, float], str, str]:
+def reported_fit(measures: Mapping[str, float]) -> tuple[dict[str, float], str, str]:
     """The measures that a paper should quote, and which kind of test and of indices they are.
 
     After a corrected test these are its statistic and the robust indices, or the scaled ones where
@@ -50,7 +50,7 @@ def reported_fit(measures: Mapping[str, float] | pd.Series) -> tuple[dict[str, f
     return values, test, indices
 
 
-def fit_table(measures: Mapping[str, pd.Series]) -> Table:
+def fit_table(measures: Mapping[str, Mapping[str, float]]) -> Table:
     """One row for each named model."""
     rows, notes = {}, []
     for name, series in measures.items():
@@ -98,14 +98,20 @@ _COMPARED: dict[str, tuple[str, Any]] = {
 
 def comparison_table(frame: pd.DataFrame, title: str) -> Table:
     """The frame of `anova` or of an invariance study; its index names the models."""
+    robust = "cfi_robust" in frame and frame["cfi_robust"].notna().equals(frame["cfi"].notna())
+    if robust:  # as in `reported_fit`, so that a paper's tables and prose agree
+        cfi, rmsea = frame["cfi_robust"], frame["rmsea_robust"]
+        frame = frame.assign(cfi=cfi, rmsea=rmsea, cfi_diff=cfi.diff(), rmsea_diff=rmsea.diff())
     rows = {
         str(name): {head: show(row[key]) for key, (head, show) in _COMPARED.items() if key in row}
         for name, row in frame.iterrows()
     }
     note = "Each model is tested against the one above it. "
-    if ((frame["chisq"].diff() - frame["chisq_diff"]).abs() > 0.005).any():
+    if robust or ((frame["chisq"].diff() - frame["chisq_diff"]).abs() > 0.005).any():
         note += "Δχ² is a scaled difference test, not the difference between the χ² values. "
-        note += "χ², CFI, and RMSEA are the scaled versions. " * ("cfi" in frame)
+        if "cfi" in frame:
+            kind = "robust" if robust else "scaled"
+            note += f"χ² is the scaled statistic. CFI and RMSEA are the {kind} versions. "
     return _table(title, rows, (note,))
 
 

@@ -28,6 +28,7 @@ from semlite.studies.invariance_models import STEPS, Key, Plan
 from semlite.syntax import parse
 
 _TEST = ["chisq_diff", "df_diff", "pvalue"]
+_ROBUST = ["cfi_robust", "rmsea_robust"]
 _WRITTEN_OUT = {field.name for field in fields(Defaults)} - {"parameterization", "fixed_x"}
 
 
@@ -44,7 +45,10 @@ class Invariance:
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each model's fit, and its test against the one above; scaled under a robust estimator."""
+        """Each model's fit, and its test against the one above.
+
+        Under a robust estimator these are scaled, and `cfi_robust` and `rmsea_robust` follow.
+        """
         return self._table.copy()
 
     @property
@@ -103,7 +107,11 @@ class Invariance:
         degrees = dict.fromkeys(("df", "df_diff"), lambda df: f"{round(df, 2):g}")
         text = self._table.to_string(float_format=number, formatters=degrees, na_rep="")
         released = ["".join(key) for key in self._plan.sets if key in self._released]
-        lines = [text, *(["", f"Not held equal: {listed(released, 50)}"] if released else [])]
+        lines = [text]
+        if any(fit._analysis.test.scaled for fit in self.fits.values()):
+            lines += ["", "chisq, cfi, rmsea and their differences are the scaled versions."]
+            lines += ["APA tables and methods() quote the robust ones."] * ("cfi_robust" in text)
+        lines += ["", f"Not held equal: {listed(released, 50)}"] * bool(released)
         return str(summary(lines, self.diagnostics))
 
 
@@ -144,6 +152,7 @@ def invariance(
 
     steps, notes = _steps(plan, prepared)
     fits = {step: fit_prepared(_with_model(prepared, plan.text(step, released))) for step in steps}
+    fits = {s: replace(fit, _held_equal=plan.sentence(s, released)) for s, fit in fits.items()}
     table = _table(fits)
     diagnostics = (*_of_fits(fits), *notes, *_untested(table))
     warn(diagnostics)
@@ -193,7 +202,9 @@ def _table(fits: Mapping[str, Fit]) -> pd.DataFrame:
     table = pd.DataFrame(rows, list(fits), ["chisq", "df", "cfi", "rmsea"])
     pairs = pairwise(fit._analysis for fit in fits.values())
     table[_TEST] = [(math.nan,) * 3, *(_test(*pair) for pair in pairs)]
-    return table.assign(cfi_diff=table["cfi"].diff(), rmsea_diff=table["rmsea"].diff())
+    table = table.assign(cfi_diff=table["cfi"].diff(), rmsea_diff=table["rmsea"].diff())
+    robust = pd.DataFrame([fit._measures for fit in fits.values()], list(fits), _ROBUST, float)
+    return table.join(robust) if robust.notna().any(axis=None) else table
 
 
 def _of_fits(fits: Mapping[str, Fit]) -> Iterator[Diagnostic]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
+from semlite.errors import listed
 from semlite.model.table import Block, Parameter, Role
 from semlite.report.r_model import numeral
 from semlite.syntax import quoted
@@ -17,6 +18,12 @@ from semlite.syntax import quoted
 Key = tuple[str, str, str]
 STEPS = ("configural", "thresholds", "metric", "scalar", "strict")
 _STEMS = {"thresholds": "tau", "metric": "lambda", "scalar": "nu", "strict": "theta"}
+_KINDS = {
+    "thresholds": ("thresholds", "threshold {2} of {0}"),
+    "metric": ("loadings", "the loading of {2} on {0}"),
+    "scalar": ("intercepts", "the intercept of {0}"),
+    "strict": ("residual variances", "the residual variance of {0}"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +78,22 @@ class Plan:
             terms.append((f"{quoted(row.lhs)} {'~' if row.op == '~1' else row.op} ", term))
         lines = groupby(terms, lambda pair: pair[0])
         return "".join(left + " + ".join(term for _, term in same) + "\n" for left, same in lines)
+
+    def sentence(self, step: str, released: Collection[Key]) -> str:
+        """What the step holds equal, for a paper."""
+        where = " and ".join(
+            ["across groups"] * (self.ngroups > 1) + ["over time"] * bool(self.first)
+        )
+        reached = STEPS[: STEPS.index(step) + 1]
+        sets = {key: at for key, at in self.sets.items() if at in reached}
+        held = {at for key, at in sets.items() if key not in released}
+        if not held:
+            return f"No parameters were held equal {where}."
+        kinds = listed(_KINDS[at][0] for at in reached if at in held)
+        free = listed(
+            (_KINDS[at][1].format(*key) for key, at in sets.items() if key in released), 50
+        )
+        return f"The {kinds} were held equal {where}{free and ', except for ' + free}."
 
     @cached_property
     def _labels(self) -> dict[Key, str]:
