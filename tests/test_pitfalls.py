@@ -247,3 +247,8 @@ def test_trouble_with_groups_and_clusters():
     u = np.digitize(DATA.x4, [2.5, 3.5]).clip(0, np.where(DATA.school == "Pasteur", 1, 2))
     with pytest.raises(sl.DataError, match="Pasteur"):
         sl.sem("u ~ x1", DATA.assign(u=u), group="school", ordered="u")
+
+
+def test_a_factor_written_as_a_regression_is_pointed_out():
+    with pytest.raises(sl.DataError, match='If visual is a factor, write "=~"'):
+        sl.cfa("visual ~ x1 + x2 + x3", sl.datasets.holzinger_swineford())

@@ -8,6 +8,7 @@ import pandas as pd
 
 from semlite.data.frame import Columns, as_frame, column_names, read_columns
 from semlite.data.given import group_labels
+from semlite.data.names import locate_columns
 from semlite.data.sample import Design, Sample, read_grouping, sample_of_moments, sample_of_rows
 from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
 from semlite.estimators.origins import needs_centring
@@ -215,6 +216,7 @@ def _read_variables(
 ) -> Columns:
     (names, predictors), headers = _observed_variables(model), column_names(frame)
     _refuse_name_clashes(model, names + _auxiliary(options), headers, design)
+    _refuse_absent_outcomes(model, names, frame)
     modelled = set(names).difference(predictors)
     asked = options.get("ordered", ())
     ordered = set(modelled if asked is True else asked or ())
@@ -236,6 +238,19 @@ def _read_variables(
         products=model.products,
         listwise=options.get("missing", "listwise") == "listwise",
     )
+
+
+def _refuse_absent_outcomes(model: Model, observed: list[str], frame: pd.DataFrame) -> None:
+    """Where only outcomes are absent from the data, they may be factors written with "~"."""
+    known = {*column_names(frame), *model.products}
+    absent = [name for name in observed if name not in known]
+    outcomes = {f.lhs for s in model.sections for f in s.formulas if f.op == "~"}
+    if absent and outcomes.issuperset(absent):
+        try:
+            locate_columns(frame, absent)
+        except DataError as error:
+            hint = f'If {absent[0]} is a factor, write "=~" (is measured by) in place of "~".'
+            raise DataError(f"{error} {hint}") from None
 
 
 def _auxiliary(options: Mapping[str, Any]) -> list[str]:

@@ -32,10 +32,14 @@ class SamFit(Fit):
     _structural: Fit
 
     def parameter_estimates(
-        self, standardized: bool = False, level: float = 0.95, remove_step1: bool = True
+        self,
+        standardized: bool = False,
+        level: float = 0.95,
+        remove_step1: bool = True,
+        **options: Any,
     ) -> pd.DataFrame:
         """The structural parameters; with `remove_step1=False`, the measurement model's too."""
-        frame = super().parameter_estimates(standardized, level)
+        frame = super().parameter_estimates(standardized, level, **options)
         if not flag("remove_step1", remove_step1):
             return frame
         measurement = cast(TwoStep, self._analysis.solved).steps.measurement

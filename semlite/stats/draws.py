@@ -13,14 +13,14 @@ from semlite.stats.parameters import with_defined
 from semlite.stats.standardize import multipliers
 
 
-def standardized_draws(solved: Solved, draws: Array) -> Array:
-    """`std.all` of each draw's rows, and then its defined parameters on that scale."""
+def standardized_draws(solved: Solved, draws: Array, kind: str = "std.all") -> Array:
+    """Each draw's rows standardized, and then its defined parameters on that scale."""
     blocks = []
     for layout, span in zip(solved.layouts, solved.table.spans):
         values = draws[:, span]
         pieces = np.array_split(values, 1 + len(values) * len(layout.units.scale) ** 2 // 2**20)
         variances = np.vstack([_variances(layout, piece) for piece in pieces])
-        blocks.append(np.where(values == 0, 0.0, values * multipliers(layout, variances=variances)))
+        blocks.append(np.where(values == 0, 0.0, values * multipliers(layout, kind, variances)))
     return with_defined(solved.table, np.hstack(blocks))
 
 
