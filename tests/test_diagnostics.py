@@ -187,3 +187,37 @@ def test_the_page_explains_every_code():
     used = set(re.findall(r'(?:Diagnostic|Finding)\(\s*"(\w+)"', source))
     page = (ROOT / "docs" / "diagnostics.md").read_text("utf-8")
     assert len(used) > 40 and used - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+def test_a_growth_factors_trouble_is_put_down_to_the_shape_of_the_curve():
+    line = "i =~ 1*a + 1*b + 1*c; s =~ 0*a + 1*b + 2*c"
+    note = finding(from_correlations(line, "abc", [0.5, 0.6, 0.5]), "negative_variance")
+    assert note.variables == ("s",) and "(-0.1)" in note.message
+    assert "wrong shape" in note.message and "signs" not in note.message
+
+
+def test_ordinal_groups_are_told_to_equate_their_thresholds():
+    data = DATA.assign(**{x: pd.qcut(DATA[x], 4, labels=False) for x in ("x4", "x5", "x6")})
+    model, equal = "f =~ x4 + x5 + x6", ["loadings", "intercepts"]
+    fit = sl.cfa(model, data, ordered=True, group="school", group_equal=equal)
+    assert 'add "thresholds" to group_equal' in finding(fit, "not_identified").message
+    mended = sl.cfa(model, data, ordered=True, group="school", group_equal=[*equal, "thresholds"])
+    assert "not_identified" not in codes(mended)
+
+
+def test_restricted_thresholds_need_predictors_near_their_origin():
+    data = DATA.assign(**{x: pd.qcut(DATA[x], 3, labels=False) for x in ("x4", "x5", "x6")})
+    free = "f =~ x4 + x5 + x6; f ~ ageyr"
+    tied, centred = free + "; x4 + x5 | a*t1", data.assign(ageyr=data.ageyr - 13)
+    raw, mended = (sl.sem(tied, rows, ordered=True) for rows in (data, centred))
+    assert finding(raw, "distant_origin").variables == ("ageyr",)
+    assert raw.fit_measures()["chisq"] != pytest.approx(mended.fit_measures()["chisq"], rel=0.05)
+    absorbed = sl.sem(free + "; x4 | 0*t1; x4 ~ NA*1", data, ordered=True)
+    for fit in (mended, absorbed, sl.sem(free, data, ordered=True)):
+        assert "distant_origin" not in codes(fit)
+
+
+@pytest.mark.parametrize("result", ["standardized_solution", "implied", "matrices"])
+def test_a_fit_that_did_not_converge_refuses_derived_results(result):
+    with pytest.raises(sl.ModelError, match="did not converge"):
+        getattr(sl.cfa(HS, DATA, max_iterations=1), result)()

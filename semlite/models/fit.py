@@ -123,6 +123,7 @@ class Fit:
         After se="bootstrap" the limits come from the standardized draws.
         """
         kind = choice("type", type, ("std.all", "std.lv", "std.nox"))
+        self._analysis.require_convergence("standardized solution")
         method = sem_bootstrap.interval_method(self._analysis, boot_ci_type)
         frame = parameters.standardized_solution(self._analysis, kind, level)
         if self._analysis.draws is not None:
@@ -228,11 +229,13 @@ class Fit:
 
     def matrices(self) -> dict[Any, Any]:
         """lambda, theta, psi, beta, nu and alpha; a dict of such dicts for groups or levels."""
+        self._analysis.require_convergence("matrices")
         layouts = self._analysis.solved.layouts
         return self._by_block([lisrel_matrices(at.block, at.values) for at in layouts])
 
     def implied(self) -> Any:
         """The model's `cov` and `mean`; a dict of such records for groups or levels."""
+        self._analysis.require_convergence("implied moments")
         pairs = self._estimator.moments(self._analysis)
         return self._by_block([residuals.labelled(model) for _, model in pairs])
 

@@ -9,6 +9,7 @@ from semlite.errors import ModelError, OptionError
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis
+from semlite.models.bootstrap import Method
 from semlite.models.estimators import Estimator
 from semlite.models.fit import Fit
 from semlite.models.options import choice, flag
@@ -36,10 +37,11 @@ class SamFit(Fit):
         standardized: bool = False,
         level: float = 0.95,
         remove_step1: bool = True,
-        **options: Any,
+        *,
+        boot_ci_type: Method | None = None,
     ) -> pd.DataFrame:
         """The structural parameters; with `remove_step1=False`, the measurement model's too."""
-        frame = super().parameter_estimates(standardized, level, **options)
+        frame = super().parameter_estimates(standardized, level, boot_ci_type=boot_ci_type)
         if not flag("remove_step1", remove_step1):
             return frame
         measurement = cast(TwoStep, self._analysis.solved).steps.measurement
@@ -67,6 +69,7 @@ class SamFit(Fit):
 
     def implied(self) -> Any:
         """The structural model's moments of the factors and the observed variables among them."""
+        self._analysis.require_convergence("implied moments")
         return self._structural.implied()
 
     def sample_statistics(self) -> Any:

@@ -7,6 +7,7 @@ from scipy.linalg.lapack import dpotrf
 
 from semlite.errors import Diagnostic, listed
 from semlite.estimators.fitting import Solved
+from semlite.model.growth import growth_factors
 from semlite.model.layout import Layout, variable_positions
 from semlite.model.ram import matrices
 from semlite.runtime import Array
@@ -40,14 +41,25 @@ def _impossible_covariances(layout: Layout) -> Iterator[Finding]:
 def _negative_variance(layout: Layout, name: str, value: float) -> Finding:
     variables = layout.block.variables
     kind = "residual variance" if name in variables.dependent else "variance"
-    if name not in variables.latent:
+    curve = growth_factors(layout.block)
+    if name in curve:
+        cause = (
+            f"The cases may hardly differ in {name}, or the curve may have the wrong shape: try "
+            "other or free time scores, or a growth factor more or fewer"
+        )
+    elif any(row.rhs == name for loadings in curve.values() for row in loadings):
+        cause = (
+            f"The growth curve may have the wrong shape near {name}: try other or free time "
+            "scores, a growth factor more or fewer, or equal residual variances"
+        )
+    elif name not in variables.latent:
         cause = f"Look for a missing residual covariance or cross-loading of {name}"
     elif name in variables.dependent:
         cause = f"{name} may not be distinct from what predicts it: try merging them"
     else:
         cause = f"The indicators of {name} do not covary as the factor requires: check their signs"
     if name in variables.categories:  # whose residual variance is no free parameter
-        chance = "or for a category that is nearly empty."
+        chance = "or look for a category that is nearly empty."
     else:
         chance = f"or, if its interval covers 0, bound it with {name} ~~ lower(0)*{name}."
     problem = f"The {kind} of {name} is negative ({value:.3g})"
@@ -64,7 +76,12 @@ def _indefinite(layout: Layout, names: list[str], among: Array) -> Finding:
     blamed = (names[i], names[j]) if beyond else tuple(np.array(names)[weights > 0.1].tolist())
     variables = layout.block.variables
     whose = "" if variables.dependent.isdisjoint(blamed) else "the residuals of "
-    if set(blamed) <= set(variables.latent):
+    if set(blamed) <= growth_factors(layout.block).keys():
+        remedy = (
+            "The cases may hardly differ in a slope, or the curve may have the wrong shape. Try "
+            "other or free time scores, or one factor fewer."
+        )
+    elif set(blamed) <= set(variables.latent):
         remedy = (
             "The data do not tell these factors apart. Merge them, or free the residual "
             "covariances of indicators that share a wording or an occasion."

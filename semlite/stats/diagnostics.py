@@ -9,6 +9,8 @@ from semlite.errors import Diagnostic, listed
 from semlite.estimators.fitting import Solved
 from semlite.estimators.twolevel import FEW_CLUSTERS
 from semlite.inference.analysis import Analysis
+from semlite.model.constraints import Functions
+from semlite.model.table import Role
 from semlite.stats.admissibility import INADMISSIBLE, inadmissible, unstable_loops
 from semlite.stats.findings import in_each_block, variables_of
 from semlite.stats.identification import identification
@@ -18,6 +20,7 @@ from semlite.stats.nonconvergence import not_converged
 __all__ = ["INADMISSIBLE", "diagnose", "inadmissible"]
 
 CLOSE_RIVAL = 10.0  # in χ²; a minimum that is worse by more is no serious alternative
+FAR_ORIGIN = 5  # in standard deviations of a predictor
 
 
 def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
@@ -25,7 +28,7 @@ def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
     found = [*analysis.sample.diagnostics]
     found += [note for discrepancy in solved.discrepancies for note in discrepancy.diagnostics]
     if not analysis.converged:
-        return (*found, not_converged(analysis), *_few_rows(analysis))
+        return (*found, not_converged(analysis), *_distant_origins(analysis), *_few_rows(analysis))
     return (
         *found,
         *identification(analysis),
@@ -33,6 +36,7 @@ def diagnose(analysis: Analysis) -> tuple[Diagnostic, ...]:
         *in_each_block(solved, unstable_loops),
         *_active_inequalities(solved),
         *in_each_block(solved, doubtful_indicators),
+        *_distant_origins(analysis),
         *_few_rows(analysis),
         *_few_clusters(analysis),
         *_undefined_test(analysis),
@@ -54,6 +58,34 @@ def _active_inequalities(solved: Solved) -> Iterator[Diagnostic]:
         'approximate. Refit without it to see how far the data pull, or use se="bootstrap".'
     )
     yield Diagnostic("at_bound", message, variables_of(solved, rows[involved]))
+
+
+def _distant_origins(analysis: Analysis) -> Iterator[Diagnostic]:
+    """Thresholds are those at predictors of 0. Free ones, or free intercepts, absorb a shift."""
+    table = analysis.table
+    if not analysis.sample.groups[0].categories:
+        return
+    tied = {i for tie in table.ties for i in tie}
+    tied.update(Functions(table, table.constraints).rows.tolist())
+    loose = [(row, row.free and i not in tied) for i, row in enumerate(table.rows)]
+    held = {op: {r.lhs for r, free in loose if r.op == op and not free} for op in ("|", "~1")}
+    if not held["|"] & held["~1"]:
+        return
+    fixed = {row.lhs for row in table.rows if row.role is Role.SAMPLE}
+    far = [
+        name
+        for group in analysis.sample.groups
+        for name, column in zip(group.names, group.values.T)
+        if name in fixed and abs(np.nanmean(column)) > FAR_ORIGIN * np.nanstd(column)
+    ]
+    if names := tuple(dict.fromkeys(far)):
+        message = (
+            f"The mean of {listed(names)} lies over {FAR_ORIGIN} standard deviations from 0. The "
+            "thresholds that are fixed or held equal are those at a value of 0, far outside the "
+            "data, so the estimates and χ² can depend on that origin. Centre such a predictor: "
+            "subtract its overall mean."
+        )
+        yield Diagnostic("distant_origin", message, names)
 
 
 def _few_rows(analysis: Analysis) -> Iterator[Diagnostic]:

@@ -69,6 +69,12 @@ def _remedies(layout: Layout, open_rows: list[Parameter]) -> Iterator[str]:
             )
         if (factor, "~1", "") in keys and any((item, "~1", "") in keys for item in items):
             yield f"{factor} has no origin: fix its mean ({factor} ~ 0*1) or one intercept."
+        elif (factor, "~1", "") in keys and any((item, "|", "t1") in keys for item in items):
+            remedy = 'add "thresholds" to group_equal' if block.group else "fix a threshold"
+            yield (
+                f"{factor} has no origin, which ordinal items give by their thresholds, not their "
+                f"intercepts: {remedy}, or fix its mean ({factor} ~ 0*1)."
+            )
     for lhs, op, rhs in (row.key for row in open_rows):
         if op == "~" and not keys.isdisjoint({(lhs, "~~", rhs), (rhs, "~~", lhs)}):
             yield (
