@@ -1,5 +1,7 @@
 """What follows a fit, against closed forms and refits."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -203,3 +205,44 @@ def test_many_groups_without_equalities_are_so_many_fits():
     whole = sl.sem(model, data, group="part")
     expected = pd.concat([fit.parameter_estimates() for fit in parts])[["est", "se"]]
     np.testing.assert_allclose(whole.parameter_estimates()[["est", "se"]], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "rows", [168, 301]
+)  # Γ is factored in one way below 169 rows, another above
+def test_robust_standardized_residuals_agree_with_lavaan(rows):
+    fit = sl.cfa("v =~ x1 + x2 + x3; t =~ x4 + x5 + x6", DATA[:rows], estimator="MLM")
+    expected = {168: 2.339, 301: 2.467}[rows]
+    assert fit.residuals("standardized").cov.loc["x1", "x4"] == pytest.approx(expected, abs=2e-3)
+
+
+def test_modification_indices_do_not_depend_on_a_predictors_origin():
+    model = "v =~ x1 + x2 + x3; t =~ x4 + x5 + x6; t ~ v + ageyr"
+    near, far = (
+        sl.sem(model, data, meanstructure=True)
+        .modification_indices()
+        .set_index(["lhs", "op", "rhs"])
+        for data in (DATA, DATA.assign(ageyr=DATA["ageyr"] + 1e6))
+    )
+    pd.testing.assert_series_equal(near["mi"].sort_index(), far["mi"].sort_index(), rtol=1e-4)
+
+
+def test_ordinal_scores_and_simulations_do_not_depend_on_a_predictors_origin():
+    items = [f"x{i}" for i in range(1, 6)]
+    data = DATA.assign(**{item: pd.qcut(DATA[item], 3, labels=False) for item in items})
+    model = "v =~ x1 + x2 + x3; t =~ x4 + x5 + x6; t ~ v + ageyr"
+    near, far = (
+        sl.sem(model, data.assign(ageyr=data["ageyr"] + shift), ordered=items)
+        for shift in (-13, 2000)
+    )
+    scores = [fit.factor_scores() - fit.factor_scores().mean() for fit in (near, far)]
+    np.testing.assert_allclose(*scores, atol=1e-4)
+    drawn = far.simulate(20_000, seed=1)[["x1", "x4", "x6"]]
+    np.testing.assert_allclose(drawn.mean(), data[drawn.columns].mean(), atol=0.05)
+
+
+def test_effect_coding_identifies_a_two_level_model():
+    model = "level: 1\nw =~ y1 + y2 + y3\nlevel: 2\nb =~ y1 + y2 + y3"
+    with warnings.catch_warnings(action="ignore"):
+        fit = sl.sem(model, SURVEY, cluster="site", effect_coding=True)
+    assert fit.fit_measures()[["df", "npar"]].tolist() == [0, 15]

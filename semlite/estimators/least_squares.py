@@ -136,9 +136,10 @@ def full(data: LeastSquares, layout: Layout) -> Metric:
     """WLS: the inverse of Γ."""
     identity, random, group = np.eye(layout.nobserved), data.random, data.group
     problem = DataError(
-        f"WLS cannot invert the covariance matrix of {random.sum()} sample moments from "
-        f"{group.nobs} rows{group.where}. It needs far more rows than moments, and at most "
-        f'{MOST_FULL_WEIGHTS} moments. Use estimator="MLR" or "WLSMV".'
+        f"The covariance matrix of the {random.sum()} sample moments{group.where} cannot be "
+        "inverted, as WLS and Browne's ADF test need. That takes more rows (or clusters) than "
+        f"moments, at most {MOST_FULL_WEIGHTS} moments, and no 0/1 variable whose mean and "
+        'variance are both modelled. Use estimator="MLR" or "WLSMV".'
     )
     if random.sum() >= min(group.nobs, MOST_FULL_WEIGHTS):
         raise problem

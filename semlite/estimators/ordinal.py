@@ -131,6 +131,24 @@ class OrdinalLeastSquares:
                 values[i] = matched[row.key]
         return values
 
+    def anchored(self, layout: Layout) -> Layout:
+        """The fitted block, with intercepts that reproduce the responses at the predictors' mean.
+
+        Thresholds and intercepts are fitted at x = 0, which the sample's own slopes reach. The
+        model's slopes lead from there to other means, the more so the farther x lies from 0.
+        """
+        x, (row, col, path, half), p = self.predictors, layout.cells, layout.nobserved
+        if not len(x):
+            return layout
+        y, cov = np.setdiff1d(np.arange(p), x), layout.restore(layout.observed_moments).cov
+        slopes = np.linalg.solve(cov[np.ix_(x, x)], cov[np.ix_(x, y)]).T
+        spread = np.sqrt(cov.diagonal()[y] - (slopes * cov[np.ix_(y, x)]).sum(axis=1))
+        seen = self.sample.slopes * np.where(self.sample.categories, spread, 1.0)[:, None]
+        gap = np.zeros(len(layout.units.scale))
+        gap[y] = (seen - slopes) @ self.predictor_moments.mean
+        passed_on = np.bincount(row, path * half * layout.values * gap[col], len(gap))
+        return layout.at(layout.values + (path & (col == p)) * (gap - passed_on)[row])
+
     def kernel(self, levels: Levels) -> Kernel:
         return partial(self._derivatives, responses(levels[0]), True)
 

@@ -130,14 +130,16 @@ def _effect_codes(table: ParameterTable, defaults: Defaults) -> tuple[list[str],
     for block, span in zip(table.blocks, table.spans) if defaults.effect_coding else ():
         own = list(enumerate(block.rows, span.start))
         intercept = {row.lhs: i for i, row in own if row.op == "~1"}
-        for factor in block.variables.latent:
+        for factor in (latent := block.variables.latent):
             loadings = [i for i, row in own if row.op == "=~" and row.lhs == factor]
             sums = {"loadings": (loadings, len(loadings))} if loadings else {}
             if intercept and loadings:
                 sums["intercepts"] = [intercept[rows[i].rhs] for i in loadings], 0
             for kind, (members, total) in sums.items():
-                if kind not in defaults.effect_coding or any(rows[i].stated for i in members):
-                    continue  # the user's own fixed values set this scale or origin
+                # Factors' own means are freed below, so only observed ones must be free now.
+                held = (rows[i] for i in members if rows[i].lhs not in latent or rows[i].user)
+                if kind not in defaults.effect_coding or not all(row.free for row in held):
+                    continue  # fixed values already set this scale or origin
                 if kind == "intercepts" and not rows[intercept[factor]].user:
                     means.add(intercept[factor])
                 if block.group == 0 or kind not in defaults.group_equal:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from semlite.data.frame import as_frame, read_columns, read_labels
 from semlite.errors import DataError, ModelError, listed, warn
+from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
 from semlite.model.auxiliary import without_auxiliary
 from semlite.models.prepare import Call
@@ -90,6 +91,8 @@ def _new_rows(call: Call, analysis: Analysis, data: Any) -> tuple[pd.Index, Rows
         own = without_auxiliary(block).variables.observed
         values = columns.values[:, [columns.names.index(name) for name in own]]
         gaps = np.isnan(values)
-        positions = np.flatnonzero((codes == code) & ~(gaps.any(1) if listwise else gaps.all(1)))
+        required = [] if call.options.get("missing") == "ml.x" else fixed_predictors(block)
+        unusable = gaps.all(axis=1) | gaps[:, required].any(axis=1)
+        positions = np.flatnonzero((codes == code) & ~(gaps.any(1) if listwise else unusable))
         groups.append((positions, values[positions]))
     return frame.index, groups

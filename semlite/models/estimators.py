@@ -130,6 +130,10 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
             kind.ordinal and "browne" in options.get("test", ""),
             "Browne's test is not available for ordered variables. Use the scaled test of WLSMV.",
         ),
+        (
+            not kind.ordinal and "thresholds" in options.get("group_equal", ()),
+            'group_equal="thresholds" needs ordered variables. Name them in ordered=.',
+        ),
         ("aux" in options and not fiml, 'aux= needs missing="ml".'),
         ("aux" in options and kind.two_level, "aux= is not available for two-level models."),
         (
@@ -185,6 +189,11 @@ def _inference(options: Mapping[str, Any], kind: Kind) -> Inference:
         raise OptionError('estimator="MLF" means information="first.order". Leave one out.')
     information = options.get("information", information)
 
+    if information == "first.order" and surveyed:
+        raise OptionError(
+            "First-order information (MLF) needs independent rows of equal weight. With cluster= "
+            'or sampling_weights=, use estimator="MLR".'
+        )
     by_scores = se == "robust.huber.white" or "yuan" in test or information == "first.order"
     by_moments = se.startswith("robust.sem") or test in _SUFFIXES.values() or "browne" in test
     if by_scores and name != "ML":

@@ -85,6 +85,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
 def _refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) -> None:
     """An option is obeyed or refused."""
     given = {name for name, value in options.items() if not _is_off(value)}
+    given |= options.keys() & {"sample_cov_rescale"}
     if (data is None) == ("sample_cov" not in options):
         raise OptionError("Pass either data, or sample_cov with sample_nobs, but not both.")
     grouped = "group" in given or (data is None and len(group_labels(options["sample_cov"])) > 1)
@@ -94,6 +95,12 @@ def _refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) ->
         ("sample_mean sample_nobs sample_cov_rescale", data is None, "sample_cov="),
         ("group cluster sampling_weights ordered aux", data is not None, "data="),
         ("group_equal", grouped, "several groups: name their column in group="),
+        (
+            "group_equal",
+            "composite.weights" not in options.get("group_equal", ())
+            or any(f.op == "<~" for section in model.sections for f in section.formulas),
+            'a composite ("<~") for "composite.weights"',
+        ),
         ("group_label", "group" in given, "group="),
         ("group_partial", "group_equal" in given, "group_equal="),
         ("bootstrap seed n_jobs", drawn, 'se="bootstrap" or test="bollen.stine"'),
@@ -125,6 +132,10 @@ def shape(
     chosen = {f.name: options[f.name] for f in fields(Defaults) if f.name in options}
     if isinstance(coding := chosen.get("effect_coding"), bool):
         chosen["effect_coding"] = frozenset(("loadings", "intercepts") if coding else ())
+    if ordinal and not isinstance(coding, bool) and "intercepts" in (coding or ()):
+        raise OptionError(
+            'Ordered variables have thresholds, not intercepts: use effect_coding="loadings".'
+        )
     if "all" in chosen.get("group_equal", ()):
         chosen["group_equal"] = frozenset(KINDS)
     chosen["group_partial"] = frozenset("".join(n.split()) for n in chosen.get("group_partial", ()))

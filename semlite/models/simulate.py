@@ -156,6 +156,8 @@ def simulator_of_fit(call: Call, analysis: Analysis, skewness: Shape, kurtosis: 
     means = [level.mean for each in solved.discrepancies for level in each.unrestricted]
     equations, pools = [], []
     for layout, mean in zip(solved.layouts, means):
+        if anchored := getattr(solved.discrepancies[layout.block.group], "anchored", None):
+            layout = anchored(layout)
         block = without_auxiliary(layout.block)
         values = layout.values[: len(block.rows)]
         if isinstance(layout, ComposedLayout):

@@ -18,7 +18,7 @@ from semlite.model.composites import has_composites
 from semlite.model.constraints import Functions, linear_equalities
 from semlite.model.layout import Layout, cells_of
 from semlite.model.structure import build_structure, slopes_of_rows
-from semlite.model.table import Block, Parameter, ParameterTable, Role, position_label
+from semlite.model.table import Block, Parameter, Role, position_label
 from semlite.runtime import Array
 from semlite.solve.linear import dense
 from semlite.stats.standardize import multipliers
@@ -50,7 +50,7 @@ def modification_indices(analysis: Analysis) -> pd.DataFrame:
     table, rows, numbers = analysis.table, [], []
     for i, block in enumerate(table.blocks):
         fixed = [k for k, row in enumerate(block.rows) if _could_be_free(row)]
-        held = _held_at_both_levels(table, block.group)
+        held = _kept_as_predictors(analysis, block.group)
         absent = [row for row in _absent_rows(block) if row.op != "~" or row.lhs not in held]
         for start in range(0, max(len(absent), 1), AT_ONCE):
             added, freed = absent[start : start + AT_ONCE], fixed if start == 0 else []
@@ -67,12 +67,15 @@ def modification_indices(analysis: Analysis) -> pd.DataFrame:
     return pd.DataFrame(keys | {name: column[order] for name, column in values.items()})
 
 
-def _held_at_both_levels(table: ParameterTable, group: int) -> set[str]:
-    """The fixed predictors, if one is at two levels: then no level's likelihood factors alone."""
+def _kept_as_predictors(analysis: Analysis, group: int) -> set[str]:
+    """The fixed predictors, unless the discrepancy is their own part plus a conditional one."""
+    table, data = analysis.table, analysis.sample.groups[group]
     first, *others = (table.blocks[i] for i in table.levels_of(group))
     shared = {n for block in others for n in block.variables.observed}
     copied = {r.lhs for block in (first, *others) for r in block.rows if r.role is Role.SAMPLE}
-    return copied if copied & shared & set(first.variables.observed) else set()
+    gaps = data.rows is not None and np.isnan(data.rows[:, np.isin(data.names, [*copied])]).any()
+    at_both_levels = copied & shared & set(first.variables.observed)
+    return copied if at_both_levels or gaps or not analysis.inference.likelihood else set()
 
 
 def _could_be_free(row: Parameter) -> bool:
@@ -97,8 +100,7 @@ def _absent_rows(block: Block) -> Iterator[Parameter]:
     keys = loadings + [
         (a, "~~", b) for names in (random, variables.latent) for a, b in combinations(names, 2)
     ]
-    conditioned = variables.exogenous if variables.categories else ()
-    keys += [(a, "~", b) for a, b in permutations(structural, 2) if a not in conditioned]
+    keys += [(a, "~", b) for a, b in permutations(structural, 2)]
     return (Parameter(*key, Role.FIXED, 0.0) for key in keys if key not in present_or_loading)
 
 
@@ -133,13 +135,23 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
         starts[block.level] + np.searchsorted(varying, rows)
         for rows in (candidates, partner[candidates])
     )
-    a, b = layout.factors[candidates], weight[candidates]
     half_share = discrepancy.group.size / solved.problem.size / 2
+    inverse = analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)]
+    # Where the free parameters can undo that move it is left out, as far from 0 it swamps the rest.
+    shifted, which = np.unique(other, return_inverse=True)
+    own_information = half_share * hessian[shifted]
+    curvatures = own_information[np.arange(len(shifted)), shifted]
+    undone = np.isnan(
+        score_statistics(curvatures, curvatures, chain.pull(own_information[:, free]), inverse, 1)[
+            0
+        ]
+    )
+    a, b = layout.factors[candidates], weight[candidates] * ~undone[which]
     pushed = half_share * (a[:, None] * hessian[own] + b[:, None] * hessian[other])
     each = np.arange(len(candidates))
     released = starts[block.level] + np.searchsorted(varying, copied).astype(int)
     inverses = (  # the likelihood factors into the predictors' part and the rest
-        analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)],
+        inverse,
         np.linalg.pinv(half_share * hessian[np.ix_(released, released)], hermitian=True),
     )
     mi, epc = score_statistics(
@@ -197,4 +209,9 @@ def score_test(analysis: Analysis) -> pd.DataFrame:
     lhs, rhs = ([named.get(side, side) for side in column] for column in zip(*sides))
     tests = {"chisq": np.where(df, chisq, 0.0), "df": df.astype(int)}
     tests["pvalue"] = np.where(df, chdtrc(1, chisq), np.nan)
-    return pd.DataFrame({"lhs": lhs, "op": "==", "rhs": rhs, **tests})
+    found = pd.DataFrame({"lhs": lhs, "op": "==", "rhs": rhs, **tests})
+    # Exploratory loadings are tied before rotation, so their tests are not of what is reported.
+    shown = [True] * len(written) + [not table.rows[a].efa for a, _ in table.ties]
+    if not any(shown):
+        raise ModelError("Exploratory loadings have no score tests. Use anova() on two fits.")
+    return found[shown]

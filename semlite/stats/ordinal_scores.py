@@ -4,11 +4,14 @@ Continuous variables and predictors shape the normal prior exactly. Ordinal answ
 independent given those and the factors (Skrondal and Rabe-Hesketh 2004, chapter 7).
 """
 
+from typing import cast
+
 import numpy as np
 from scipy.special import log_ndtr
 
 from semlite.data.bivariate import FAR
 from semlite.errors import ModelError, OptionError
+from semlite.estimators.ordinal import OrdinalLeastSquares
 from semlite.estimators.ordinal_model import Implication, responses
 from semlite.inference.analysis import Analysis
 from semlite.model.layout import Layout
@@ -22,7 +25,8 @@ def modal_scores(analysis: Analysis, group: int, rows: Array, method: str) -> Ar
             f'method="{method}" needs continuous indicators: with ordinal ones, a row of extreme '
             "answers has no finite score. Leave it out to get empirical Bayes scores."
         )
-    (layout,) = analysis.solved.levels(group)
+    data = cast(OrdinalLeastSquares, analysis.solved.discrepancies[group])
+    layout = data.anchored(analysis.solved.layouts[group])
     (centre, scale), (mean, cov), p = layout.units, layout.all_moments, layout.nobserved
     ordinal, limits = _limits(layout, rows)
     latent, continuous = np.arange(p + 1, len(mean)), np.setdiff1d(np.arange(p), ordinal)

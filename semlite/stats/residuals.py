@@ -129,9 +129,7 @@ def _residual_parts(
     cov, x = layout.standardize(data.group.moments).cov, data.fixed_predictors
     explained = cov[:, x] @ np.linalg.solve(cov[np.ix_(x, x)], cov[x])
     gamma = data.statistics(_normal_variances(cov)) - data.statistics(_normal_variances(explained))
-    inverse = np.linalg.inv(layout.observed_moments.cov)
     cross = slopes(cov @ inverse) - slopes(explained @ inverse)
-    weighted = slopes(inverse) * np.where(data.pairs[0] == data.pairs[1], 0.5, 1.0)[:, None]
     return gamma, slopes(identity), cross, weighted.T @ cross
 
 

@@ -58,6 +58,11 @@ def linear_scores(analysis: Analysis, group: int, rows: Array, method: str) -> A
         bartlett = method == "bartlett"
         weights = _bartlett_weights(layout, inverses) if bartlett else cov[p + 1 :, :p] @ inverses
         scores[piece] = _apply(weights, which, centred[piece])
+    if np.isnan(scores).all() and not np.isnan(rows).any():
+        raise ModelError(
+            "The indicators do not tell these factors apart, so there are no Bartlett scores. "
+            'Use method="regression".'
+        )
     centre, scale = layout.units
     if not layout.has_means:  # the factors' means are those that intercepts of 0 would give
         paths = matrices(layout.x, layout.ram)[0][p + 1 :]
@@ -68,18 +73,20 @@ def linear_scores(analysis: Analysis, group: int, rows: Array, method: str) -> A
 
 def _bartlett_weights(layout: Layout, inverses: Array) -> Array:
     """Factors with observed indicators are scored together, and then the higher-order ones."""
-    p, cov, variables = layout.nobserved, layout.all_moments.cov, layout.block.variables
-    loadings = (row for row in layout.block.rows if row.op in ("=~", "<~"))
+    p, variables = layout.nobserved, layout.block.variables
+    loadings = [row for row in layout.block.rows if row.op in ("=~", "<~")]
     first_order = {row.lhs for row in loadings if row.rhs in variables.observed}
     measured = np.array([name in first_order for name in variables.latent])
-    # An observed variable in a regression is a source of its own, and no evidence of a factor.
-    in_equations = variables.outcomes | variables.predictors
-    structural = np.flatnonzero([name in in_equations for name in variables.observed])
+    # An observed variable in a regression is no evidence of a factor, unless it measures one.
+    sources = (variables.outcomes | variables.predictors) - {row.rhs for row in loadings}
+    structural = np.flatnonzero([name in sources for name in variables.observed])
     weights = np.empty((len(inverses), len(measured), p))
     for chosen in filter(len, map(np.flatnonzero, (measured, ~measured))):
-        sources = np.append(p + 1 + chosen, structural)
-        slopes = cov[:p, sources] @ np.linalg.pinv(cov[np.ix_(sources, sources)], hermitian=True)
-        weights[:, chosen] = _unbiased(slopes, inverses)[:, : len(chosen)]
+        held = np.append(p + 1 + chosen, structural)
+        paths = matrices(layout.x, layout.ram)[0]
+        paths[held] = 0.0  # which leaves each one's effects with the others held still
+        effects = np.linalg.inv(np.eye(len(paths)) - paths)[:p, held]
+        weights[:, chosen] = _unbiased(effects, inverses)[:, : len(chosen)]
     return weights
 
 
@@ -96,6 +103,8 @@ def casewise_loglik(analysis: Analysis, group: int) -> Array:
     if not analysis.inference.likelihood:
         raise ModelError('This estimator has no likelihood. Fit with estimator="ML" or "MLR".')
     data = analysis.sample.groups[group]
+    if data.unbiased:
+        raise ModelError('The Wishart likelihood is no sum over rows. Use likelihood="normal".')
     layout, centred = _centred(analysis, group, data.values)
     cov, scale = layout.observed_moments.cov, layout.units.scale[: layout.nobserved]
 
