@@ -138,6 +138,7 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     half_share = discrepancy.group.size / solved.problem.size / 2
     inverse = analysis.sensitivity.expected.matrix[np.ix_(chain.columns, chain.columns)]
     # Where the free parameters can undo that move it is left out, as far from 0 it swamps the rest.
+    released = starts[block.level] + np.searchsorted(varying, copied).astype(int)
     shifted, which = np.unique(other, return_inverse=True)
     own_information = half_share * hessian[shifted]
     curvatures = own_information[np.arange(len(shifted)), shifted]
@@ -146,10 +147,12 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
             0
         ]
     )
-    a, b = layout.factors[candidates], weight[candidates] * ~undone[which]
+    a, b = (
+        layout.factors[candidates],
+        weight[candidates] * ~(undone | np.isin(shifted, released))[which],
+    )
     pushed = half_share * (a[:, None] * hessian[own] + b[:, None] * hessian[other])
     each = np.arange(len(candidates))
-    released = starts[block.level] + np.searchsorted(varying, copied).astype(int)
     inverses = (  # the likelihood factors into the predictors' part and the rest
         inverse,
         np.linalg.pinv(half_share * hessian[np.ix_(released, released)], hermitian=True),

@@ -120,11 +120,11 @@ def _residual_parts(
     def slopes(transform: Array) -> Array:
         return chain.pull(data.moment_jacobian(layout, layout.x, transform))
 
+    inverse = np.linalg.inv(layout.observed_moments.cov)
+    weighted = slopes(inverse) * np.where(data.pairs[0] == data.pairs[1], 0.5, 1.0)[:, None]
     if robust:
-        root, projected = (
-            data.influence_root(layout, identity),
-            analysis.sensitivity.projected[group],
-        )
+        root = data.influence_root(layout, identity)
+        projected = root @ weighted
         return (root**2).sum(axis=0), slopes(identity), root.T @ projected, projected.T @ projected
     cov, x = layout.standardize(data.group.moments).cov, data.fixed_predictors
     explained = cov[:, x] @ np.linalg.solve(cov[np.ix_(x, x)], cov[x])
