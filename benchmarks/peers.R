@@ -47,7 +47,8 @@ invariance <- function(model, d) {
   fits <- lapply(c(steps, list(c(steps[[3]], "residuals"))), function(equal) {
     cfa(model, d, group = "g", group.equal = equal)
   })
-  semTools::compareFit(fits[[1]], fits[[2]], fits[[3]], fits[[4]])@fit$chisq
+  lavTestLRT(fits[[1]], fits[[2]], fits[[3]], fits[[4]])
+  sapply(fits, fitMeasures)["chisq", ]
 }
 
 lasso_path <- function(d, penalties) {

@@ -154,7 +154,7 @@ def invariance(factors, each, rows):
         f"Invariance, {factors * each} variables, {rows:,} rows",
         partial(items, factors, each, rows, groups=2),
         lambda d: sl.invariance(model, d, group="g").table["chisq"].tolist(),
-        {"semTools": "invariance(model, d)"},
+        {"lavaan": "invariance(model, d)"},
         model,
     )
 
