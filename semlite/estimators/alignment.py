@@ -12,7 +12,6 @@ import numpy as np
 from semlite.estimators.fitting import Solved
 from semlite.model.constraints import Functions
 from semlite.model.layout import Layout, variable_positions
-from semlite.model.start import tie_sources
 from semlite.model.table import Role
 from semlite.runtime import Array
 
@@ -57,7 +56,7 @@ class Alignment:
         fixed = np.array([row.role is Role.FIXED for row in table.rows])
         if not np.allclose(turned[fixed], values[fixed], rtol=1e-8, atol=0):
             return False
-        if not np.allclose(turned, turned[tie_sources(table)], rtol=1e-8, atol=0):
+        if not np.allclose(turned, turned[table.tie_sources], rtol=1e-8, atol=0):
             return False
         written = Functions(table, table.constraints)
         (before, _), (after, slopes) = (written.at(v[written.rows]) for v in (values, turned))

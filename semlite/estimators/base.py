@@ -1,6 +1,6 @@
 """What the solver and the inference ask of an estimator."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -78,6 +78,11 @@ class MomentBased(Discrepancy, Protocol):
 
 
 Maker = Callable[[Group, tuple[Block, ...]], Discrepancy]
+
+
+def unrestricted_moments(discrepancies: Iterable[Discrepancy]) -> list[Moments]:
+    """Of every block, in the table's order."""
+    return [level for discrepancy in discrepancies for level in discrepancy.unrestricted]
 
 
 def compiled_kernel(function: runtime.Function, ram: Ram, *data: Array) -> Kernel:

@@ -11,9 +11,9 @@ from semlite.data.moments import Moments, sample_moments
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic
 from semlite.estimators.base import Levels, Whitened, gamma_root
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.model.ram import implied, jacobian
-from semlite.model.table import Block, Role
+from semlite.model.table import Block
 from semlite.runtime import Array
 
 
@@ -122,10 +122,3 @@ class CompleteData:
         slopes *= weights[:, None]
         root *= weights
         return Whitened(slopes, root)
-
-
-def fixed_predictors(block: Block) -> Array:
-    """The positions of the observed variables on which the model is conditional."""
-    copied = {row.lhs for row in block.rows if row.role is Role.SAMPLE}
-    copied &= set(block.variables.exogenous)
-    return np.flatnonzero([name in copied for name in block.variables.observed])

@@ -18,7 +18,7 @@ from semlite.model.composite_cells import Composition, composed
 from semlite.model.composite_start import composite_layouts, start_weights
 from semlite.model.composites import composites_of
 from semlite.model.constraints import linear_equalities, side_conditions
-from semlite.model.equalities import with_rows
+from semlite.model.layout import cell_factors
 from semlite.model.structure import Chain, Slopes, build_structure
 from semlite.model.table import Parameter, ParameterTable
 from semlite.runtime import Array, Derivatives
@@ -112,7 +112,7 @@ def _from_easier_fit(stuck: Solved, max_iterations: int) -> Problem:
     for own, marker, largest in swaps:
         weights[own] /= weights[largest]
         rows[marker], rows[largest] = Parameter(*rows[marker].key), rows[largest].fixed_at(1.0)
-    easier = replace(_posed(with_rows(table, rows), discrepancies, weights), centred=True)
+    easier = replace(_posed(table.with_rows(rows), discrepancies, weights), centred=True)
     near = solve(easier, max_iterations=max_iterations).values
     stretch = {marker: table.rows[marker].value / near[marker] for _, marker, _ in swaps}
     for layout, span in zip(stuck.layouts, table.spans):
@@ -122,13 +122,13 @@ def _from_easier_fit(stuck: Solved, max_iterations: int) -> Problem:
         near[span] *= by[row] * np.where(path, 1 / by[col], by[col])
     pairs = zip(table.rows, near.tolist())
     starts = [row._replace(value=x) if row.free and row.op != "~1" else row for row, x in pairs]
-    return _posed(table, discrepancies, near, with_rows(table, starts))
+    return _posed(table, discrepancies, near, table.with_rows(starts))
 
 
 def _marker_swaps(solved: Solved) -> list[tuple[Array, int, int]]:
     """For each composite that one weight alone scales: its weights, that one, and the largest."""
     rows, found = solved.table.rows, []
-    sizes = np.abs(solved.values * np.concatenate([at.factors for at in solved.layouts]))
+    sizes = np.abs(solved.values * cell_factors(solved.layouts))
     for block, span in zip(solved.table.blocks, solved.table.spans):
         for name in composites_of(block):
             own = span.start + np.flatnonzero([r.op == "<~" and r.lhs == name for r in block.rows])

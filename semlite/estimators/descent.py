@@ -8,7 +8,7 @@ import numpy as np
 
 from semlite.estimators.fitting import Problem, Solved, repose, solve
 from semlite.model.constraints import LinearEqualities, linear_equalities
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, layouts_at
 from semlite.model.reflection import reflections
 from semlite.model.scaling import (
     Scale,
@@ -91,7 +91,7 @@ class Descent:
         """Newton's steps are short in a curved valley, so a leg begins with a leap along it."""
         for stretch in (2.0, 0.5) if pace.any() else ():
             values = solved.values + stretch * pace
-            leap = [at.at(values[span]) for at, span in zip(solved.layouts, solved.table.spans)]
+            leap = layouts_at(solved.layouts, solved.table, values)
             if is_lower(ahead := self.leg(leap, steps), solved):
                 return ahead
         return self.leg(solved.layouts, steps)
@@ -104,7 +104,7 @@ class Descent:
         layouts, possible = with_written_markers(structure.table, solved.layouts, self._scales)
         if solved.outcome.converged and possible:
             again = solve(repose(self.problem, layouts), max_iterations=self.leg_length)
-            return replace(again, outcome=replace(again.outcome, values=solved.outcome.values))
+            return again.with_outcome(values=solved.outcome.values)
         # In the units of the start, what has drifted is large.
         layouts = [start.at(end.values) for start, end in zip(structure.layouts, layouts)]
         there = solve(repose(self.problem, layouts), max_iterations=0)
@@ -130,8 +130,8 @@ def is_lower(one: Solved, other: Solved) -> bool:
 
 def _joined(earlier: Solved, later: Solved) -> Solved:
     values = earlier.outcome.values + later.outcome.values[1:]
-    return replace(later, outcome=replace(later.outcome, values=values))
+    return later.with_outcome(values=values)
 
 
 def _diverged(solved: Solved) -> Solved:
-    return replace(solved, outcome=replace(solved.outcome, status=Status.DIVERGED))
+    return solved.with_outcome(status=Status.DIVERGED)

@@ -18,7 +18,6 @@ from semlite.data.patterns import Batch, batches, condensed, moments_of, pair_co
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic, OptionError
 from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, gamma_root
-from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml_checks import (
     check_dependence,
     check_incomplete,
@@ -38,7 +37,7 @@ from semlite.estimators.fiml_likelihood import (
 )
 from semlite.estimators.fiml_saturated import Saturated, saturate
 from semlite.estimators.ml import LOG_2PI, logdet_and_inverse
-from semlite.model.layout import Layout, Units
+from semlite.model.layout import Layout, Units, fixed_predictors
 from semlite.model.ram import Implied, bend, implied, jacobian, pair_traces, slope
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives

@@ -3,14 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from semlite.errors import ModelError, listed
-from semlite.estimators.base import Discrepancy, Kernel, Levels
+from semlite.estimators.base import Discrepancy, Kernel, Levels, unrestricted_moments
 from semlite.model.constraints import SideConditions, linear_equalities, side_conditions
-from semlite.model.layout import Layout
-from semlite.model.start import start_layouts, tie_sources
+from semlite.model.layout import Layout, layouts_at
+from semlite.model.start import start_layouts
 from semlite.model.structure import Slopes, Structure, build_structure, slopes_of_rows
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array
@@ -108,9 +109,10 @@ class Solved:
         """The blocks as they were solved, before any step after the fit."""
         structure = self.problem.structure
         values = structure.values(self.outcome.x)
-        return tuple(
-            at.at(values[span]) for at, span in zip(structure.layouts, structure.table.spans)
-        )
+        return tuple(layouts_at(structure.layouts, structure.table, values))
+
+    def with_outcome(self, **changes: Any) -> "Solved":
+        return replace(self, outcome=replace(self.outcome, **changes))
 
     def levels(self, group: int) -> Levels:
         return tuple(self.layouts[block] for block in self.table.levels_of(group))
@@ -141,7 +143,7 @@ def pose(
 ) -> Problem:
     """The problem, with z = 0 at starting values from the data, which `adjust` may change."""
     linear = linear_equalities(table)
-    moments = [level for discrepancy in discrepancies for level in discrepancy.unrestricted]
+    moments = unrestricted_moments(discrepancies)
     layouts = start_layouts(table, moments, linear)
     layouts = _with_own_starts(table, discrepancies, layouts)
     structure = build_structure(table, adjust(layouts) if adjust else layouts, linear)
@@ -156,9 +158,7 @@ def _with_own_starts(
     if not starters:
         return layouts
     values = np.concatenate([start(layout) for start, layout in zip(starters, layouts)])
-    source = tie_sources(table)
-    values = np.bincount(source, values)[source] / np.bincount(source)[source]
-    return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
+    return layouts_at(layouts, table, table.tie_average(values))
 
 
 def repose(problem: Problem, layouts: Sequence[Layout]) -> Problem:

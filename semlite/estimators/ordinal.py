@@ -18,10 +18,9 @@ from semlite.data.ordinal import OrdinalMoments, ordinal_moments
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, listed
 from semlite.estimators.base import Kernel, Levels, Whitened, gamma_root
-from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fitting import Solved
 from semlite.estimators.ordinal_model import Implication, Responses, responses
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.model.structure import Slopes
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives

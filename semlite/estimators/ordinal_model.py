@@ -11,8 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from semlite.data.ordinal import covariance_cells
-from semlite.estimators.complete import fixed_predictors
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.model.ram import Implied, Ram, bend, jacobian, matrices
 from semlite.model.table import Role
 from semlite.runtime import Array

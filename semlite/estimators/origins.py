@@ -16,7 +16,7 @@ from semlite.data.moments import Moments
 from semlite.data.sample import Group
 from semlite.estimators.base import Casewise, Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved
-from semlite.estimators.refit import COLD_ITERATIONS
+from semlite.estimators.refit import COLD_ITERATIONS, finished
 from semlite.estimators.search import estimate
 from semlite.estimators.shared_origin import ignores_shared_origin, moved_back
 from semlite.model.constraints import Functions
@@ -54,20 +54,17 @@ def ignores_origins(table: ParameterTable) -> bool:
     restricted.update(Functions(table, table.constraints).rows.tolist())
     if not table.has_means or any(table.rows[i].op == "~1" for i in restricted):
         return False
-    return all(
-        _means_are_open([table.blocks[i] for i in table.levels_of(group)])
-        for group in range(table.ngroups)
-    )
+    return all(_means_are_open(table.blocks_of(group)) for group in range(table.ngroups))
 
 
-def _means_are_open(levels: list[Block]) -> bool:
+def _means_are_open(levels: Sequence[Block]) -> bool:
     dependent = {name for block in levels for name in block.variables.dependent}
     owners = []
     for row in (row for block in levels for row in block.rows):
         if row.op in ("|", "<~") or row.role is Role.DERIVED:
             return False
         if row.op == "~1" and not (row.role is Role.FIXED and row.value == 0):
-            plain = np.isnan(row.value) and (row.lower, row.upper) == (-np.inf, np.inf)
+            plain = np.isnan(row.value) and not row.is_bounded
             if not plain or (row.role is Role.SAMPLE and row.lhs in dependent):
                 return False
             owners.append(row.lhs)
@@ -175,11 +172,9 @@ def refit_centred(
 ) -> Solved:
     """Other rows have other means, so they are centred and solved afresh."""
     table = solved.problem.structure.table
-    blocks = [tuple(table.blocks[i] for i in table.levels_of(g)) for g in range(len(groups))]
+    blocks = [table.blocks_of(g) for g in range(len(groups))]
     again = estimate_centred(table, list(map(maker, groups, blocks)), COLD_ITERATIONS)
-    for step in finish if again.outcome.converged else ():
-        again = step(again)
-    return again
+    return finished(again, finish)
 
 
 def _uncentred(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from semlite.data.sample import Group
-from semlite.estimators.base import Discrepancy, Maker
+from semlite.estimators.base import Discrepancy, Maker, unrestricted_moments
 from semlite.estimators.fitting import Problem, Solved, solve
 from semlite.model.start import sample_values
 from semlite.model.structure import Structure
@@ -34,9 +34,7 @@ class Refitter:
         again = solve(problem, start, tolerance=tolerance, max_iterations=WARM_ITERATIONS)
         if not again.outcome.converged:
             again = self.search(problem.structure.table, problem.discrepancies, COLD_ITERATIONS)
-        for step in self.finish if again.outcome.converged else ():
-            again = step(again)
-        return again
+        return finished(again, self.finish)
 
     def posed(self, groups: Sequence[Group]) -> Problem:
         problem = self.solved.problem
@@ -54,9 +52,16 @@ class Refitter:
         return any(row.role is Role.SAMPLE for row in self.solved.problem.structure.table.rows)
 
 
+def finished(solved: Solved, steps: Sequence[Callable[[Solved], Solved]]) -> Solved:
+    """After the steps that follow a fit, which a draw that did not converge is spared."""
+    for step in steps if solved.outcome.converged else ():
+        solved = step(solved)
+    return solved
+
+
 def _with_sample_values(structure: Structure, discrepancies: Sequence[Discrepancy]) -> Structure:
     """The structure with these data's moments in the rows of the fixed predictors."""
-    moments = [level for discrepancy in discrepancies for level in discrepancy.unrestricted]
+    moments = unrestricted_moments(discrepancies)
     layouts = []
     for layout, given in zip(structure.layouts, moments):
         rows, copied = sample_values(layout.block, layout.cells, given)

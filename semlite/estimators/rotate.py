@@ -48,7 +48,7 @@ class Rotation:
             reported = with_fixed(reported, dict.fromkeys(zeros, 0.0))
         for family in found if solved.outcome.converged else ():
             if (turned := _turned(solved, family, self)) is None:
-                return replace(solved, outcome=replace(solved.outcome, status=Status.NOT_ROTATED))
+                return solved.with_outcome(status=Status.NOT_ROTATED)
             solved = turned
         return _reported_as(solved, reported) if solved.outcome.converged else solved
 

@@ -14,7 +14,6 @@ from semlite.estimators.base import Levels
 from semlite.estimators.fitting import Solved
 from semlite.model.constraints import Functions, describe
 from semlite.model.exploratory import ABSENT, FactorSet, Family, echelon, with_freed
-from semlite.model.start import tie_sources
 from semlite.model.structure import Chain
 from semlite.model.table import ParameterTable, Role
 from semlite.runtime import Array
@@ -55,7 +54,7 @@ def obstacle(table: ParameterTable, found: Sequence[Family], orthogonal: bool) -
             return problem
     moved = {i for family in found for member in family for i in member.rows.tolist()}
     for i in sorted(moved):
-        if table.rows[i].lower > -np.inf or table.rows[i].upper < np.inf:
+        if table.rows[i].is_bounded:
             return f"{table.names[i]} has a bound, which a rotation would not keep"
     for constraint in table.constraints:
         if moved.intersection(Functions(table, [constraint]).rows.tolist()):
@@ -90,7 +89,7 @@ def _unidentified(table: ParameterTable, leader: FactorSet) -> str:
 def _broken_by_a_turn(table: ParameterTable, found: Sequence[Family], orthogonal: bool) -> str:
     """Turn arbitrary values arbitrarily, and see whether fixed values and ties survive."""
     rows = table.rows
-    values = np.random.default_rng(0).uniform(1, 2, len(rows))[tie_sources(table)]
+    values = np.random.default_rng(0).uniform(1, 2, len(rows))[table.tie_sources]
     values = np.where([row.role is Role.FIXED for row in rows], [r.value for r in rows], values)
     before = values.copy()
     for number, family in enumerate(found, 1):

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.linalg import qr
 
 from semlite.data.moments import Moments
-from semlite.estimators.base import Discrepancy
+from semlite.estimators.base import Discrepancy, unrestricted_moments
 from semlite.estimators.rotate_rows import obstacle
-from semlite.model.equalities import with_rows
 from semlite.model.exploratory import Family, echelon, families, with_fixed, with_freed
 from semlite.model.table import ParameterTable, Role
 from semlite.solve.rotation_extraction import extract
@@ -23,7 +22,7 @@ def with_anchors(table: ParameterTable, discrepancies: Sequence[Discrepancy]) ->
     found = families(table)
     if not found or obstacle(table, found, orthogonal=True):
         return table
-    moments = [level for discrepancy in discrepancies for level in discrepancy.unrestricted]
+    moments = unrestricted_moments(discrepancies)
     for family in found:
         if all({*s.items} <= {*table.blocks[s.block].variables.observed} for s in family):
             table = _anchored(table, family, moments)
@@ -60,4 +59,4 @@ def _anchored(table: ParameterTable, family: Family, moments: Sequence[Moments])
     for i, value in starts.items():
         if rows[i].free and rows[i].op != "~1":
             rows[i] = rows[i]._replace(value=value)
-    return with_rows(table, rows)
+    return table.with_rows(rows)

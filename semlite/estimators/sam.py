@@ -14,8 +14,7 @@ from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam_mapping import FactorMap
 from semlite.estimators.search import estimate
 from semlite.model.constraints import linear_equalities, side_conditions
-from semlite.model.equalities import with_rows
-from semlite.model.layout import Layout, Units, cells_of, variable_positions
+from semlite.model.layout import Layout, Units, cell_factors, cells_of, variable_positions
 from semlite.model.sam_steps import Step, Steps
 from semlite.model.structure import build_structure
 from semlite.model.table import Block, ParameterTable
@@ -84,14 +83,10 @@ def _measure(step: Step, maker: Maker, groups: Sequence[Group], max_iterations: 
     solved = estimate(table, discrepancies, max_iterations)
     residual = np.zeros(len(table.rows), bool)
     residual[step.own] = True
-    residual &= [
-        r.op == "~~" and r.lhs == r.rhs and r.free and r.lower == -np.inf for r in table.rows
-    ]
+    residual &= [r.is_variance and r.free and r.lower == -np.inf for r in table.rows]
     if not solved.outcome.converged or (solved.values[residual] < 0).any():
         rows = [row._replace(lower=0.0) if own else row for row, own in zip(table.rows, residual)]
-        solved = _released(
-            estimate(with_rows(table, rows), discrepancies, max_iterations), residual
-        )
+        solved = _released(estimate(table.with_rows(rows), discrepancies, max_iterations), residual)
     if not solved.outcome.converged:
         name = listed(step.factors)
         raise DataError(
@@ -142,11 +137,11 @@ def _factor_group(steps: Steps, number: int, group: Group, mapping: FactorMap) -
 
 def _with_pinned_values(steps: Steps, layouts: Sequence[Layout], values: Array) -> ParameterTable:
     """Where a pinned row came out at the pinned value, fix it again. Updates `values`."""
-    rows, factors = list(steps.table.rows), np.concatenate([at.factors for at in layouts])
+    rows, factors = list(steps.table.rows), cell_factors(layouts)
     for i, value in steps.pinned.items():
         if abs(values[i] - value) * factors[i] < 1e-6:
             rows[i], values[i] = rows[i].fixed_at(value), value
-    return with_rows(steps.table, rows)
+    return steps.table.with_rows(rows)
 
 
 def _binding(problem: Problem) -> Array:

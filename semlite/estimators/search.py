@@ -1,11 +1,10 @@
 """From a table to its reported solution: the fit, further starts if it is in doubt, and signs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from semlite.estimators.base import Discrepancy
+from semlite.estimators.base import Discrepancy, unrestricted_moments
 from semlite.estimators.descent import VOID, Descent, is_lower
 from semlite.estimators.fitting import Solved, pose, refuse_impossible
 from semlite.estimators.signs import with_positive_first_loadings
@@ -40,7 +39,7 @@ def estimate(
     refuse_impossible(solved)
     if solved.outcome.converged:
         solved = with_positive_first_loadings(solved)
-    return replace(solved, outcome=replace(solved.outcome, rivals=tuple(sorted(rivals))))
+    return solved.with_outcome(rivals=tuple(sorted(rivals)))
 
 
 def _in_doubt(solved: Solved) -> bool:
@@ -73,7 +72,7 @@ def _from_further_starts(descent: Descent, first: Solved, max_iterations: int) -
     Nothing is random, so the order and the names of the variables do not matter.
     """
     structure, trial = descent.problem.structure, min(2 * descent.leg_length, max_iterations)
-    moments = [level for discrepancy in first.discrepancies for level in discrepancy.unrestricted]
+    moments = unrestricted_moments(first.discrepancies)
     ends, tried = [descent.follow(first, trial)], set()
     anchors: dict[str, str] = {}
 

@@ -11,7 +11,6 @@ import numpy as np
 from semlite.estimators.fitting import Solved
 from semlite.model.constraints import Functions
 from semlite.model.layout import Layout, Units
-from semlite.model.start import tie_sources
 from semlite.model.structure import Slopes
 from semlite.model.table import ParameterTable, Role
 from semlite.runtime import Array
@@ -23,7 +22,7 @@ def ignores_shared_origin(table: ParameterTable) -> bool:
     alike = all(block.variables == variables for block in table.blocks)
     if not (alike and table.has_means and table.nlevels == 1):
         return False
-    source, constrained = tie_sources(table), set(Functions(table, table.constraints).rows.tolist())
+    source, constrained = table.tie_sources, set(Functions(table, table.constraints).rows.tolist())
     paths_of: dict[object, tuple[str, set[object]]] = {}
     for block, span in zip(table.blocks, table.spans):
         into: dict[str, set[object]] = {}
@@ -43,7 +42,7 @@ def ignores_shared_origin(table: ParameterTable) -> bool:
                 row.lhs not in variables.latent or (block.group and row.lhs not in paths_of)
             ):
                 return False
-            restricted = i in constrained or (row.lower, row.upper) != (-np.inf, np.inf)
+            restricted = i in constrained or row.is_bounded
             if restricted or table.rows[source[i]].op != "~1":
                 return False
             if paths_of.setdefault(row.lhs if fixed else source[i], own) != own:

@@ -1,13 +1,10 @@
 """The direction of a factor that has no marker."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from semlite.estimators.fitting import Solved, repose, solve
 from semlite.model.layout import variable_positions
 from semlite.model.scaling import rescaled
-from semlite.model.start import tie_sources
 
 
 def with_positive_first_loadings(solved: Solved) -> Solved:
@@ -47,7 +44,7 @@ def _mirrored(solved: Solved, turned: dict[str, set[int]]) -> Solved | None:
     layouts = rescaled(solved.layouts, np.array(signs))
     values = np.concatenate([layout.values for layout in layouts])
     fixed = np.array([not row.free for row in solved.table.rows])
-    untied = values != values[tie_sources(solved.table)]
+    untied = values != values[solved.table.tie_sources]
     if (values != solved.values)[fixed].any() or untied.any():
         return None
     again = solve(repose(solved.problem, layouts))
@@ -55,4 +52,4 @@ def _mirrored(solved: Solved, turned: dict[str, set[int]]) -> Solved | None:
     same = after.converged and np.allclose(again.values, values, rtol=1e-4, atol=0)
     if not same or after.point.value > before.point.value + 1e-9:
         return None  # a written constraint tells the two signs apart
-    return replace(again, outcome=replace(after, values=before.values))
+    return again.with_outcome(values=before.values)

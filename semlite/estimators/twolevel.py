@@ -16,13 +16,12 @@ from semlite.data.patterns import pair_counts, row_logliks
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, ModelError, OptionError, listed
 from semlite.estimators.base import Kernel, Levels, Whitened
-from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.ml import LOG_2PI
 from semlite.estimators.twolevel_complete import CompleteDeviance
 from semlite.estimators.twolevel_incomplete import IncompleteDeviance
 from semlite.estimators.twolevel_moments import Deviance, Space
 from semlite.estimators.twolevel_saturated import fit_saturated
-from semlite.model.layout import cells_of
+from semlite.model.layout import cells_of, fixed_predictors
 from semlite.model.ram import Implied, Ram, bend, implied, jacobian
 from semlite.model.table import Block, Role
 from semlite.runtime import Array, Derivatives

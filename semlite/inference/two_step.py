@@ -12,6 +12,7 @@ from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Covariance
 from semlite.inference.information import Inverse, invert
+from semlite.model.layout import cell_factors
 from semlite.model.ram import jacobian
 from semlite.runtime import Array
 from semlite.solve.linear import dense
@@ -41,7 +42,7 @@ def two_step_covariance(solved: TwoStep, blocks: Sequence[Analysis], observed: b
 
 def _first_step(solved: TwoStep, blocks: Sequence[Analysis]) -> tuple[Array, Array]:
     """The coordinates that the blocks estimate, and their covariance, which is 0 between blocks."""
-    size, factors = len(solved.outcome.x), np.concatenate([at.factors for at in solved.layouts])
+    size, factors = len(solved.outcome.x), cell_factors(solved.layouts)
     first, spread = np.zeros(size, bool), np.zeros((size, size))
     for step, block in zip(solved.steps.measurement, blocks):
         slopes = factors[step.source, None] * solved.slopes_of(step.source)

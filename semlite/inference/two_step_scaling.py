@@ -15,14 +15,13 @@ import numpy as np
 
 from semlite.data.sample import Group, Sample
 from semlite.estimators.base import Casewise, Discrepancy, gamma_root
-from semlite.estimators.complete import fixed_predictors
 from semlite.estimators.fiml import FullInformation
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis, analyse
 from semlite.inference.chi_square import mean_scaled
 from semlite.inference.covariance import Inference, Sensitivity
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.runtime import Array
 
 

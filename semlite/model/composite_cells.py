@@ -79,7 +79,7 @@ class Composition:
         y, w = u.copy(), np.zeros((len(self.origins),) * 2)
         y[self.weights] = y[self.derived] = 0.0
         w[row[self.weights], col[self.weights]] = u[self.weights]
-        paths, covariances = _matrices(self.cells, y, len(w))
+        paths, covariances = self.cells.matrices(y, len(w))
         w, shared = w[:, c], covariances @ w[:, c]
         variance, mean = (w * shared).sum(axis=0), (paths[:, p] + self.origins) @ w
         mean -= self.origins[c]
@@ -133,7 +133,7 @@ class Composition:
     def tangent(self, u: Array, y: Array, moves: Array) -> Tangent:
         """`moves` are the slopes of u, one column for each direction."""
         ram, c, own = self.extended, self.composites, self.moments
-        paths, covariances = _matrices(ram.cells, self._with_gaps(y, u), len(ram.seen))
+        paths, covariances = ram.cells.matrices(self._with_gaps(y, u), len(ram.seen))
         paths[self.gap_of(c), c] = -1.0
         paths[self.gap_of(c), self.plain.nobserved] -= self.origins[c]
         covariances[self.plain.nobserved, self.plain.nobserved] = 1.0
@@ -163,15 +163,6 @@ class Composition:
         z, means = at.directions(ram), self._means(moves)
         of_targets = means.T @ multipliers[: len(means), : len(means)] @ means
         return of_targets - slopes.T @ bend(ram, at, z.T @ multipliers @ z / 2) @ slopes
-
-
-def _matrices(cells: Cells, values: Array, size: int) -> tuple[Array, Array]:
-    """A and P."""
-    (row, col, path, half), (paths, covariances) = cells, np.zeros((2, size, size))
-    a, s = path & (half > 0), ~path & (half > 0)
-    paths[row[a], col[a]] = values[a]
-    covariances[row[s], col[s]] = covariances[col[s], row[s]] = values[s]
-    return paths, covariances
 
 
 @dataclass(frozen=True)

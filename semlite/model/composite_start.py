@@ -9,7 +9,7 @@ from semlite.data.moments import Moments, correlations
 from semlite.model.composites import composites_of
 from semlite.model.constraints import LinearEqualities
 from semlite.model.layout import Layout, Units, cells_of, variable_positions
-from semlite.model.start import start_layouts, tie_sources
+from semlite.model.start import start_layouts
 from semlite.model.table import Block, Parameter, ParameterTable, Role
 from semlite.runtime import Array
 
@@ -17,8 +17,7 @@ from semlite.runtime import Array
 def start_weights(table: ParameterTable, moments: Sequence[Moments]) -> Array:
     """A value for every row, which counts only for the weights. Tied ones start equal."""
     values = np.concatenate([_block_weights(*pair) for pair in zip(table.blocks, moments)])
-    source = tie_sources(table)
-    return np.bincount(source, values)[source] / np.bincount(source)[source]
+    return table.tie_average(values)
 
 
 def _block_weights(block: Block, moments: Moments) -> Array:

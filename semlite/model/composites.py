@@ -39,7 +39,7 @@ def with_composites(block: Block, defaults: Defaults) -> Block:
     role = Role.FREE if defaults.composites_cov == "free" else Role.SAMPLE
     rows = []
     for row in block.rows:
-        own_moment = row.op == "~1" or (row.op == "~~" and row.lhs == row.rhs)
+        own_moment = row.op == "~1" or row.is_variance
         if row.lhs in composites and own_moment:
             row = _derived(row, block)
         elif row.op == "~1" and row.lhs in owner:
@@ -126,7 +126,7 @@ def _within(row: Parameter, role: Role) -> Parameter:
 
 
 def _is_restricted(row: Parameter) -> bool:
-    return bool(row.label or row.equal) or (row.lower, row.upper) != (-float("inf"), float("inf"))
+    return bool(row.label or row.equal) or row.is_bounded
 
 
 def _with_first_weights(rows: list[Parameter]) -> list[Parameter]:

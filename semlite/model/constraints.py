@@ -141,7 +141,7 @@ def side_conditions(table: ParameterTable, linear: LinearEqualities) -> SideCond
     written = [c for c in table.constraints if not any(c is d for d in linear.constraints)]
     bounds = []
     for i, row in enumerate(table.rows):
-        if row.lower > -np.inf or row.upper < np.inf:
+        if row.is_bounded:
             fixed_outside = row.role is Role.FIXED and not row.lower <= row.value <= row.upper
             if row.lower > row.upper or fixed_outside:
                 raise ModelError(

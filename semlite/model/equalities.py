@@ -50,14 +50,9 @@ def with_equalities(table: ParameterTable, defaults: Defaults) -> ParameterTable
                 rows[i] = rows[i].fixed_at(min(fixed))
         else:
             ties += [(free[0], other) for other in free[1:]]
-    table = replace(with_rows(table, rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
+    table = replace(table.with_rows(rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
     coded = parse_constraints("\n".join(codes), table.labelled) if codes else ()
     return replace(table, constraints=table.constraints + coded)
-
-
-def with_rows(table: ParameterTable, rows: list[Parameter]) -> ParameterTable:
-    pairs = zip(table.blocks, table.spans)
-    return replace(table, blocks=tuple(replace(b, rows=tuple(rows[span])) for b, span in pairs))
 
 
 def _label_equal_targets(table: ParameterTable, rows: list[Parameter]) -> None:

@@ -14,7 +14,6 @@ import numpy as np
 
 from semlite.errors import ModelError, listed
 from semlite.model.defaults import Defaults
-from semlite.model.equalities import with_rows
 from semlite.model.table import Block, Parameter, ParameterTable, Role
 from semlite.runtime import Array
 
@@ -59,7 +58,7 @@ def with_exploratory(block: Block, defaults: Defaults) -> Block:
             # What is fixed here was asked for, in the model or by `orthogonal`.
             stated, user = row.stated or not row.free, row.user or row.lhs != row.rhs
             rows[i] = row._replace(efa=set_of[row.lhs], stated=stated, user=user)
-        elif row.op == "~~" and row.lhs == row.rhs and row.free and defaults.bounded_residuals:
+        elif row.is_variance and row.free and defaults.bounded_residuals:
             rows[i] = row._replace(lower=0.0)
         if row.op == "~~" and row.rhs in block.variables.latent:
             end = i + 1
@@ -103,7 +102,7 @@ def with_fixed(table: ParameterTable, values: dict[int, float]) -> ParameterTabl
     rows = list(table.rows)
     for i, value in values.items():
         rows[i] = rows[i].fixed_at(value)._replace(stated=False)
-    return replace(with_rows(table, rows), ties=tuple(t for t in table.ties if t[0] not in values))
+    return replace(table.with_rows(rows), ties=tuple(t for t in table.ties if t[0] not in values))
 
 
 def with_freed(table: ParameterTable, chosen: Iterable[int]) -> ParameterTable:
@@ -115,7 +114,7 @@ def with_freed(table: ParameterTable, chosen: Iterable[int]) -> ParameterTable:
             rows[i] = rows[i]._replace(role=Role.FREE, value=np.nan)
             if rows[i].label and first.setdefault(rows[i].label, i) != i:
                 ties.append((first[rows[i].label], i))
-    return replace(with_rows(table, rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
+    return replace(table.with_rows(rows), ties=tuple(sorted(ties, key=lambda tie: tie[1])))
 
 
 def families(table: ParameterTable) -> list[Family]:

@@ -4,6 +4,7 @@ Each variable v is replaced by (v − centre) / scale. That changes the paramete
 makes the solver's work independent of the units and origins of the data.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from semlite.data.moments import Moments
 from semlite.model.ram import Cells, Implied, Ram, implied
-from semlite.model.table import Block
+from semlite.model.table import Block, ParameterTable
 from semlite.runtime import Array
 
 CONSTANT = ""  # the right-hand side of an intercept
@@ -28,6 +29,12 @@ class Units(NamedTuple):
 def variable_positions(block: Block) -> dict[str, int]:
     names = (*block.variables.observed, CONSTANT, *block.variables.latent)
     return {name: i for i, name in enumerate(names)}
+
+
+def fixed_predictors(block: Block) -> Array:
+    """The positions of the observed variables on which the model is conditional."""
+    names = block.fixed_predictors
+    return np.flatnonzero([name in names for name in block.variables.observed])
 
 
 def cells_of(block: Block) -> Cells:
@@ -153,3 +160,13 @@ class Layout:
     @cached_property
     def has_means(self) -> bool:
         return bool((self.cells.path & (self.cells.col == self.nobserved)).any())
+
+
+def layouts_at(layouts: Sequence[Layout], table: ParameterTable, values: Array) -> list[Layout]:
+    """Each block's layout at its part of the values of all rows."""
+    return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
+
+
+def cell_factors(layouts: Sequence[Layout]) -> Array:
+    """Cell units for one unit of each row of the table."""
+    return np.concatenate([layout.factors for layout in layouts])

@@ -66,7 +66,7 @@ def _identified(row: Parameter, block: Block, defaults: Defaults) -> Parameter:
 
 
 def _refuse_setting(row: Parameter) -> None:
-    if row.stated or row.label or row.equal or (row.lower, row.upper) != (-math.inf, math.inf):
+    if row.stated or row.label or row.equal or row.is_bounded:
         what, other = ("residual variance", "theta") if row.op == "~~" else ("scale", "delta")
         raise ModelError(
             f"{row.name} cannot be fixed, freed, labelled or bounded: the {what} of an ordinal "

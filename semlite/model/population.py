@@ -5,9 +5,8 @@ import numpy as np
 from semlite.data.generate import indefinite
 from semlite.errors import Diagnostic, ModelError, listed
 from semlite.model.defaults import Defaults, block_rows
-from semlite.model.equalities import with_equalities, with_rows
+from semlite.model.equalities import with_equalities
 from semlite.model.layout import cells_of, variable_positions
-from semlite.model.start import tie_sources
 from semlite.model.table import Block, ParameterTable
 from semlite.model.variables import classify, sections_by_group
 from semlite.runtime import Array
@@ -37,7 +36,7 @@ def population_table(
     table = with_equalities(ParameterTable(tuple(blocks), (), model.constraints), _DEFAULTS)
     if not all(block.variables.observed for block in blocks):
         raise ModelError("The population has no observed variables.")
-    source, given = tie_sources(table), np.array([row.value for row in table.rows])
+    source, given = table.tie_sources, np.array([row.value for row in table.rows])
     np.fmax.at(given, source, given.copy())  # a start value serves all rows of its label
     given = given[source]
     unset = [
@@ -57,16 +56,13 @@ def population_table(
     rows = [row.fixed_at(value) for row, value in zip(table.rows, np.concatenate(values).tolist())]
     zeros = [n for r, n in unset if r.user and r.op in ("~", "~~") and r.lhs != r.rhs]
     message = f"The population gives no value for {listed(zeros)}, so 0 is used. Write y ~ 0.3*x."
-    return with_rows(table, rows), (Diagnostic("no_population_value", message),) * bool(zeros)
+    return table.with_rows(rows), (Diagnostic("no_population_value", message),) * bool(zeros)
 
 
 def ram_matrices(block: Block, values: Array) -> tuple[Array, Array, Array]:
     """The paths A, the covariances P and the intercepts, over `variable_positions`."""
-    (row, col, path, half), constant = cells_of(block), len(block.variables.observed)
-    paths, covariances = np.zeros((2, *[len(variable_positions(block))] * 2))
-    a, s = path & (half > 0), ~path & (half > 0)
-    paths[row[a], col[a]] = values[a]
-    covariances[row[s], col[s]] = covariances[col[s], row[s]] = values[s]
+    paths, covariances = cells_of(block).matrices(values, len(variable_positions(block)))
+    constant = len(block.variables.observed)
     intercepts = paths[:, constant].copy()
     paths[:, constant] = 0.0
     return paths, covariances, intercepts
@@ -82,7 +78,7 @@ def total_effects(paths: Array) -> Array:
 def _filled(block: Block, given: Array, standardized: bool, model: Model) -> Array:
     """Ordinal variables, and with `standardized` all, get the residual that makes variance 1."""
     rows, at = block.rows, variable_positions(block)
-    is_variance = np.array([row.op == "~~" and row.lhs == row.rhs for row in rows])
+    is_variance = np.array([row.is_variance for row in rows])
     values = np.where(np.isnan(given), is_variance | [row.op == "=~" for row in rows], given)
     ordinal = {row.lhs for row in rows if row.op == "|"}
     scale = {row.lhs: value for row, value in zip(rows, given) if row.op == "~*~"}

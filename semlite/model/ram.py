@@ -25,6 +25,15 @@ class Cells(NamedTuple):
     path: Array  # True: A[row, col], and v is a column of E. False: P[row, col], and v is one of B
     half: Array  # h: ½ for a variance; 0 for padding, and for cells outside A and P; else 1
 
+    def matrices(self, values: Array, size: int) -> tuple[Array, Array]:
+        """A and P in NumPy, from a value for each cell. Leading axes of `values` are kept."""
+        row, col, path, half = self
+        paths, covariances = np.zeros((2, *values.shape[:-1], size, size))
+        a, s = path & (half > 0), ~path & (half > 0)
+        paths[..., row[a], col[a]] = values[..., a]
+        covariances[..., row[s], col[s]] = covariances[..., col[s], row[s]] = values[..., s]
+        return paths, covariances
+
 
 class Ram(NamedTuple):
     """A model as data, so that all models of one padded size share one compiled kernel.

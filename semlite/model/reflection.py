@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from semlite.model.layout import Layout
-from semlite.model.start import tie_sources
+from semlite.model.layout import Layout, layouts_at
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array
 
@@ -18,7 +17,7 @@ DRIFTING = 3.0  # in standardized units
 
 def reflections(table: ParameterTable, layouts: Sequence[Layout]) -> Iterator[list[Layout]]:
     """Starts on the far side of each drift, the most advanced first. `table` says what is free."""
-    values, source = np.concatenate([at.values for at in layouts]), tie_sources(table)
+    values, source = np.concatenate([at.values for at in layouts]), table.tie_sources
     free = np.array([row.free for row in table.rows])
     found = []
     for layout, span in zip(layouts, table.spans):
@@ -29,7 +28,7 @@ def reflections(table: ParameterTable, layouts: Sequence[Layout]) -> Iterator[li
                 new[source[changed]] = own[changed - span.start]
                 found.append((size, new[source]))
     for _, new in sorted(found, key=lambda pair: -pair[0])[:3]:
-        yield [layout.at(new[span]) for layout, span in zip(layouts, table.spans)]
+        yield layouts_at(layouts, table, new)
 
 
 def _reflected(layout: Layout, free: Array) -> Iterator[tuple[float, Array]]:

@@ -6,7 +6,7 @@ mean, and the structural step finds the residual variance or the intercept that 
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -15,22 +15,10 @@ import numpy as np
 from semlite.errors import ModelError, OptionError, listed, suggestion
 from semlite.model.composites import parts_of
 from semlite.model.constraints import Functions, describe
-from semlite.model.equalities import with_rows
-from semlite.model.table import Block, Parameter, ParameterTable, Role, Variables
+from semlite.model.table import Block, Excerpt, Parameter, ParameterTable, Role, Variables
 from semlite.runtime import Array
 
 Sourced = list[tuple[int, Parameter]]  # rows, each after its place in the whole table, or −1
-
-
-@dataclass(frozen=True)
-class StepTable(ParameterTable):
-    """Part of a table. Its constraints go on using the labels of the whole."""
-
-    labels: Mapping[str, int] = field(default_factory=dict)
-
-    @property
-    def labelled(self) -> dict[str, int]:  # type: ignore[override]
-        return dict(self.labels)
 
 
 class Step(NamedTuple):
@@ -70,7 +58,7 @@ def split(table: ParameterTable, together: Sequence[Sequence[str]] = ()) -> Step
         r._replace(role=Role.FREE, value=np.nan) if i in pinned else r
         for i, r in enumerate(table.rows)
     ]
-    table = with_rows(table, freed)
+    table = table.with_rows(freed)
     structural = _step(table, [_structural_block(table, g, measures) for g in range(table.ngroups)])
     return Steps(table, measurement, structural, pinned)
 
@@ -97,7 +85,7 @@ def _is_pinned(row: Parameter, block: Block) -> bool:
     if row.role is not Role.FIXED or row.lhs not in block.variables.latent:
         return False
     loadings = [r for r in block.rows if r.op == "=~" and (r.free or r.value)]
-    if row.op == "~~" and row.lhs == row.rhs:
+    if row.is_variance:
         return all(r.free for r in loadings if r.lhs == row.lhs)
     if row.op != "~1":
         return False
@@ -184,5 +172,5 @@ def _step(table: ParameterTable, parts: Iterable[tuple[Block, Sourced]]) -> Step
         c for c in table.constraints if place.keys() >= set(Functions(table, [c]).rows.tolist())
     )
     labels = {label: place[i] for label, i in table.labelled.items() if i in place}
-    step = StepTable(blocks, ties, constraints, table.definitions if constraints else (), labels)
+    step = Excerpt(blocks, ties, constraints, table.definitions if constraints else (), labels)
     return Step(step, np.array(list(place.values()), int), np.array(list(place), int))

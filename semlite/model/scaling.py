@@ -11,9 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semlite.model.constraints import Functions
-from semlite.model.equalities import with_rows
-from semlite.model.layout import Layout, Units
-from semlite.model.start import tie_sources
+from semlite.model.layout import Layout, Units, cell_factors, layouts_at
 from semlite.model.table import ParameterTable, Role
 from semlite.runtime import Array
 
@@ -50,7 +48,7 @@ def movable_scales(table: ParameterTable, layouts: Sequence[Layout]) -> list[Sca
     held = np.array([abs(r.lower) not in (0, np.inf) or abs(r.upper) < np.inf for r in table.rows])
     held |= is_loading & [r.lower == 0 for r in table.rows]
     held[Functions(table, table.constraints).rows] = True
-    family, source = np.arange(offsets[-1]), tie_sources(table)
+    family, source = np.arange(offsets[-1]), table.tie_sources
     for first, other in table.ties:
         if is_loading[first] and is_loading[other]:
             family[family == family[col[other]]] = family[col[first]]
@@ -77,7 +75,7 @@ def with_strongest_markers(
     table: ParameterTable, layouts: Sequence[Layout], scales: Sequence[Scale]
 ) -> tuple[ParameterTable, list[Layout]]:
     """The table with each strongest loading fixed where it is, and units in which it is 1."""
-    rows, ties, source = list(table.rows), list(table.ties), tie_sources(table)
+    rows, ties, source = list(table.rows), list(table.ties), table.tie_sources
     placed = list(layouts)
     for scale in scales:
         sizes = np.abs(np.concatenate([at.values * at.factors for at in placed]))
@@ -90,7 +88,7 @@ def with_strongest_markers(
                 rows[i] = rows[i]._replace(role=Role.FIXED)
             ties = [tie for tie in ties if tie[0] != source[best]]
             ties += [(scale.markers[0], other) for other in scale.markers[1:]]
-    return replace(with_rows(table, rows), ties=tuple(ties)), placed
+    return replace(table.with_rows(rows), ties=tuple(ties)), placed
 
 
 def with_written_markers(
@@ -100,7 +98,7 @@ def with_written_markers(
     placed, possible = list(layouts), True
     for _ in scales:  # a pass for each order of factors, at most
         values = np.concatenate([at.values for at in placed])
-        cells = values * np.concatenate([at.factors for at in placed])
+        cells = values * cell_factors(placed)
         multipliers = np.ones(len(scales[0].members))
         for members, (marker, *_), loadings in scales:
             multipliers[members] = values[marker] / table.rows[marker].value or 1e-16
@@ -111,7 +109,7 @@ def with_written_markers(
     values = np.concatenate([at.values for at in placed])
     for scale in scales:
         values[scale.markers] = table.rows[scale.markers[0]].value
-    return [at.at(values[span]) for at, span in zip(placed, table.spans)], bool(possible)
+    return layouts_at(placed, table, values), bool(possible)
 
 
 def _in_units(layouts: Sequence[Layout], multipliers: Array) -> list[Layout]:

@@ -8,7 +8,7 @@ from scipy.linalg.lapack import dsyev
 
 from semlite.data.moments import Moments
 from semlite.model.constraints import LinearEqualities
-from semlite.model.layout import Layout, Units, cells_of
+from semlite.model.layout import Layout, Units, cell_factors, cells_of, layouts_at
 from semlite.model.levels import mean_left
 from semlite.model.ram import Cells
 from semlite.model.start_factors import measure_factors
@@ -36,27 +36,15 @@ def start_layouts(
     """Each block at its starting values, given its unrestricted moments. Tied rows start equal."""
     layouts = [_covariance_start(*pair, hint) for pair in zip(table.blocks, moments)]
     values = np.concatenate([layout.values for layout in layouts])
-    source = tie_sources(table)
     if table.ties:
-        weights = np.concatenate([layout.factors for layout in layouts]) ** 2
-        values = (
-            np.bincount(source, weights * values)[source] / np.bincount(source, weights)[source]
-        )
+        values = table.tie_average(values, cell_factors(layouts) ** 2)
     if not table.has_means:
-        return [layout.at(values[span]) for layout, span in zip(layouts, table.spans)]
+        return layouts_at(layouts, table, values)
     placed: list[Layout] = []
     for layout, (mean, _), span in zip(layouts, moments, table.spans):
         mean = mean_left(placed[-1], layout.block, mean) if layout.block.level else mean
-        placed.append(mean_start(layout, mean, span, values, source, linear))
+        placed.append(mean_start(layout, mean, span, values, table.tie_sources, linear))
     return placed
-
-
-def tie_sources(table: ParameterTable) -> Array:
-    """For each row, the first row that it is tied to, or itself."""
-    source = np.arange(len(table.rows))
-    for first, other in table.ties:
-        source[other] = first
-    return source
 
 
 def sample_values(block: Block, cells: Cells, moments: Moments) -> tuple[Array, Array]:

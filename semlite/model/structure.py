@@ -12,8 +12,7 @@ import numpy as np
 
 from semlite.errors import ModelError, listed
 from semlite.model.constraints import LinearEqualities, describe
-from semlite.model.layout import Layout
-from semlite.model.start import tie_sources
+from semlite.model.layout import Layout, cell_factors
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array
 
@@ -105,8 +104,8 @@ def build_structure(
 
 def _standardized_forms(table: ParameterTable, layouts: Sequence[Layout]) -> tuple[list[Form], int]:
     """A coordinate for each set of tied rows: the cell of the first of them."""
-    source = tie_sources(table).tolist()
-    factors = np.concatenate([layout.factors for layout in layouts]).tolist()
+    source = table.tie_sources.tolist()
+    factors = cell_factors(layouts).tolist()
     leaders = [i for i, row in enumerate(table.rows) if row.free and source[i] == i]
     forms: list[Form] = [{} for _ in source]
     for coordinate, i in enumerate(leaders):

@@ -1,14 +1,17 @@
 """The parameter table: one row for each parameter, in blocks by group and level."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from semlite.errors import ModelError, SemliteError
+from semlite.runtime import Array
 from semlite.syntax import Constraint, Definition, Position
 
 
@@ -39,6 +42,14 @@ class Parameter(NamedTuple):
     @property
     def free(self) -> bool:
         return self.role is Role.FREE
+
+    @property
+    def is_variance(self) -> bool:
+        return self.op == "~~" and self.lhs == self.rhs
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.lower > -math.inf or self.upper < math.inf
 
     @property
     def key(self) -> tuple[str, str, str]:
@@ -81,6 +92,12 @@ class Block:
     rows: tuple[Parameter, ...]
     group: int = 0
     level: int = 0
+
+    @property
+    def fixed_predictors(self) -> set[str]:
+        """The observed variables on which the model is conditional."""
+        copied = {row.lhs for row in self.rows if row.role is Role.SAMPLE}
+        return copied.intersection(self.variables.exogenous)
 
 
 @dataclass(frozen=True)
@@ -126,6 +143,28 @@ class ParameterTable:
         """A distinct name for each row, as lavaan writes them: "f=~x2", "f=~x2.g2", "y~x.l2"."""
         return tuple(row.name + _suffix(block) for block in self.blocks for row in block.rows)
 
+    @cached_property
+    def tie_sources(self) -> Array:
+        """For each row, the first row that it is tied to, or itself."""
+        source = np.arange(len(self.rows))
+        for first, other in self.ties:
+            source[other] = first
+        source.flags.writeable = False
+        return source
+
+    def tie_average(self, values: Array, weights: Array | None = None) -> Array:
+        """Each row's value, averaged with those of the rows that are tied to it."""
+        source, weighted = self.tie_sources, values if weights is None else weights * values
+        return np.bincount(source, weighted)[source] / np.bincount(source, weights)[source]
+
+    def with_rows(self, rows: Sequence[Parameter]) -> "ParameterTable":
+        """The table with another row in each row's place."""
+        pairs = zip(self.blocks, self.spans)
+        return replace(self, blocks=tuple(replace(b, rows=tuple(rows[span])) for b, span in pairs))
+
+    def blocks_of(self, group: int) -> tuple[Block, ...]:
+        return tuple(self.blocks[i] for i in self.levels_of(group))
+
     def levels_of(self, group: int) -> range:
         """The positions of a group's blocks."""
         return range(group * self.nlevels, (group + 1) * self.nlevels)
@@ -143,6 +182,17 @@ class ParameterTable:
                 numbers = [getattr(block, axis) + 1 for block in self.blocks for _ in block.rows]
                 keys[axis] = numbers + [0] * len(defined)
         return keys | {"label": [row.label for row in self.rows] + [d.name for d in defined]}
+
+
+@dataclass(frozen=True)
+class Excerpt(ParameterTable):
+    """Part of a table. Its constraints go on using the labels of the whole."""
+
+    labels: Mapping[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def labelled(self) -> dict[str, int]:
+        return dict(self.labels)
 
 
 def position_label(position: int) -> str:

@@ -43,7 +43,7 @@ def _independence_rows(block: Block) -> Iterator[Parameter]:
     for row in block.rows:
         if row.lhs in exogenous and row.rhs in ("", *exogenous):
             yield Parameter(*row.key, Role.SAMPLE if row.role is Role.SAMPLE else Role.FREE)
-        elif row.lhs in observed and (row.op == "~1" or (row.op == "~~" and row.lhs == row.rhs)):
+        elif row.lhs in observed and (row.op == "~1" or row.is_variance):
             yield Parameter(*row.key)
 
 

@@ -15,7 +15,6 @@ from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import SECOND_ORDER, pvalue, second_order
 from semlite.inference.information import null_space
 from semlite.model.constraints import Functions, describe
-from semlite.model.table import Role
 from semlite.runtime import Array
 from semlite.solve.linear import dense
 from semlite.stats.fit_measures import likelihood_measures
@@ -95,9 +94,7 @@ def _doubts(table: pd.DataFrame, comparable: bool) -> list[Diagnostic]:
 
 
 def _conditioned_on(analysis: Analysis) -> frozenset[str]:
-    blocks = analysis.table.blocks
-    copied = {row.lhs for block in blocks for row in block.rows if row.role is Role.SAMPLE}
-    return frozenset(n for block in blocks for n in block.variables.exogenous if n in copied)
+    return frozenset(name for block in analysis.table.blocks for name in block.fixed_predictors)
 
 
 def _difference(one: Analysis, other: Analysis) -> str:

@@ -26,13 +26,11 @@ def standardized_draws(solved: Solved, draws: Array, kind: str = "std.all") -> A
 
 def _variances(layout: Layout, draws: Array) -> Array:
     """For each draw: all variables' variances, their residual variances, and a 1."""
-    (row, col, path, half), m = layout.cells, len(layout.units.scale)
-    cells, (paths, covariances) = draws * layout.factors, np.zeros((2, len(draws), m, m))
+    cells, m = draws * layout.factors, len(layout.units.scale)
     if isinstance(layout, ComposedLayout):
         cells = np.apply_along_axis(layout.to_cells, 1, draws)
-    a, s = path & (half > 0) & (col != layout.nobserved), ~path & (half > 0)
-    paths[:, row[a], col[a]] = cells[:, a]
-    covariances[:, row[s], col[s]] = covariances[:, col[s], row[s]] = cells[:, s]
+    paths, covariances = layout.cells.matrices(cells, m)
+    paths[:, :, layout.nobserved] = 0.0  # the intercepts
     effects = np.linalg.inv(np.eye(m) - paths)
     total = ((effects @ covariances) * effects).sum(axis=2)
     return np.hstack([total, covariances.diagonal(axis1=1, axis2=2), np.ones((len(draws), 1))])

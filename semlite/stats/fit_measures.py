@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from semlite.data.moments import Moments, correlations
-from semlite.estimators.complete import fixed_predictors
+from semlite.estimators.base import unrestricted_moments
 from semlite.estimators.least_squares import LeastSquares
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare, left_after_step, likelihood_traces
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.model.ram import augmented, implied, pair_traces, slope
 from semlite.runtime import Array, Derivatives
 from semlite.stats import indices
@@ -98,7 +98,7 @@ def count_variables(analysis: Analysis) -> int:
 def compared_moments(analysis: Analysis) -> list[tuple[Layout, Moments, Moments]]:
     """Each block with its unrestricted and its implied moments, in standardized units."""
     solved = analysis.solved
-    unrestricted = [level for d in solved.discrepancies for level in d.unrestricted]
+    unrestricted = unrestricted_moments(solved.discrepancies)
     return [
         (layout, layout.standardize(moments), layout.observed_moments)
         for layout, moments in zip(solved.layouts, unrestricted)

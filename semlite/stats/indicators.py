@@ -34,7 +34,7 @@ def doubtful_indicators(layout: Layout) -> Iterator[Finding]:
         if not rows[i].efa:
             factors.setdefault(rows[i].lhs, []).append(_Loading(rows[i].rhs, rows[i].free, size))
     uses = Counter(rows[i].rhs for i in at)
-    scaled = {r.lhs for r in rows if r.op == "~~" and r.lhs == r.rhs and not r.free}
+    scaled = {r.lhs for r in rows if r.is_variance and not r.free}
     for factor, loadings in factors.items():
         if sum(not loading.free for loading in loadings) > 1:
             continue  # a design, such as a growth curve's

@@ -70,7 +70,7 @@ def modification_indices(analysis: Analysis) -> pd.DataFrame:
 def _kept_as_predictors(analysis: Analysis, group: int) -> set[str]:
     """The fixed predictors, unless the discrepancy is their own part plus a conditional one."""
     table, data = analysis.table, analysis.sample.groups[group]
-    first, *others = (table.blocks[i] for i in table.levels_of(group))
+    first, *others = table.blocks_of(group)
     shared = {n for block in others for n in block.variables.observed}
     copied = {r.lhs for block in (first, *others) for r in block.rows if r.role is Role.SAMPLE}
     gaps = data.rows is not None and np.isnan(data.rows[:, np.isin(data.names, [*copied])]).any()

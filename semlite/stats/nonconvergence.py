@@ -6,6 +6,7 @@ import numpy as np
 
 from semlite.errors import Diagnostic, listed
 from semlite.inference.analysis import Analysis
+from semlite.model.layout import cell_factors
 from semlite.model.table import Parameter, ParameterTable
 from semlite.runtime import Array
 from semlite.solve.newton import Status
@@ -33,7 +34,7 @@ def not_converged(analysis: Analysis) -> Diagnostic:
         moved = np.concatenate(
             [np.abs(m) @ np.abs(outcome.point.gradient[c]) for c, m in solved.slopes]
         )
-        rows = _largest(moved * np.concatenate([layout.factors for layout in solved.layouts]))
+        rows = _largest(moved * cell_factors(solved.layouts))
         cause = f"it {outcome.status.value}, and {rows_named(solved, rows)} had not settled"
         remedies = ["Raise max_iterations."] * (outcome.status is Status.OUT_OF_STEPS)
         remedies.append("Check the fixed values and constraints near them, or give start() values.")
@@ -50,7 +51,7 @@ def _largest(sizes: Array) -> Array:
 
 
 def _remedies(table: ParameterTable, drifting: list[Parameter]) -> Iterator[str]:
-    variances = [row.lhs for row in drifting if row.op == "~~" and row.lhs == row.rhs]
+    variances = [row.lhs for row in drifting if row.is_variance]
     for name in variances:
         if factors := [r.lhs for r in table.rows if r.op == "=~" and r.rhs == name]:
             yield (

@@ -9,6 +9,7 @@ import pandas as pd
 
 from semlite.data.moments import Moments, correlations
 from semlite.errors import OptionError
+from semlite.estimators.base import unrestricted_moments
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.inference.analysis import Analysis
 from semlite.inference.estimates import delta_method
@@ -49,7 +50,7 @@ def labelled(moments: Compared) -> MomentTables:
 def continuous_moments(analysis: Analysis) -> list[tuple[Compared, Compared]]:
     """Each block's unrestricted and implied moments."""
     solved = analysis.solved
-    unrestricted = [level for d in solved.discrepancies for level in d.unrestricted]
+    unrestricted = unrestricted_moments(solved.discrepancies)
     found = []
     for layout, sample in zip(solved.layouts, unrestricted):
         names, model = layout.block.variables.observed, layout.restore(layout.observed_moments)

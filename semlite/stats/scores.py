@@ -7,9 +7,8 @@ import numpy as np
 from semlite.data.moments import Moments
 from semlite.data.patterns import row_logliks
 from semlite.errors import ModelError
-from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
-from semlite.model.layout import Layout
+from semlite.model.layout import Layout, fixed_predictors
 from semlite.model.ram import matrices
 from semlite.runtime import Array
 

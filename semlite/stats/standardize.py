@@ -109,5 +109,5 @@ def r_squared(layout: Layout) -> dict[str, float]:
     return {
         row.lhs: 1 - share if share >= 0 else np.nan
         for row, share in zip(layout.block.rows, shares.tolist())
-        if row.op == "~~" and row.lhs == row.rhs and row.lhs in dependent
+        if row.is_variance and row.lhs in dependent
     }

@@ -5,9 +5,7 @@ level saturated, all misfit belongs to one level (Ryu and West 2009).
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import combinations
 from typing import cast
 
@@ -18,19 +16,8 @@ from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare, degrees_of_freedom, mean_scaled, model_test
 from semlite.inference.covariance import Sensitivity
 from semlite.model.constraints import Functions
-from semlite.model.table import Block, Parameter, ParameterTable, Role
+from semlite.model.table import Block, Excerpt, Parameter, ParameterTable, Role
 from semlite.stats.baseline import independence_block
-
-
-@dataclass(frozen=True)
-class _Excerpt(ParameterTable):
-    """A table whose constraints still name rows as the whole table did."""
-
-    known: Mapping[str, int] = field(default_factory=dict)
-
-    @cached_property
-    def labelled(self) -> dict[str, int]:
-        return dict(self.known)
 
 
 def baseline_test(analysis: Analysis) -> ChiSquare:
@@ -127,4 +114,4 @@ def _with_restrictions(whole: ParameterTable, blocks: list[Block], level: int) -
         if moved.keys() >= set(Functions(whole, [constraint]).rows.tolist())
     )
     known = {label: moved[old] for label, old in whole.labelled.items() if old in moved}
-    return _Excerpt(tuple(blocks), ties, constraints, whole.definitions, known)
+    return Excerpt(tuple(blocks), ties, constraints, whole.definitions, known)
