@@ -139,7 +139,7 @@ def two_steps(factors, each, rows):
         return [fit.fit_measures()["chisq"], paths["est"].sum(), paths["se"].sum()]
 
     name = f"SAM, {factors * each} variables, {rows:,} rows"
-    peers = {"lavaan": "results(sam(model, d), '~', 'chisq')"}
+    peers = {"lavaan": "suppressMessages(results(sam(model, d), '~', 'chisq'))"}
     return Task(name, partial(items, factors, each, rows), ours, peers, model)
 
 
