@@ -133,3 +133,12 @@ def test_newton_finishes_the_saturated_model_of_a_split_design():
     assert found.converged
     again = expect(batches, np.linalg.inv(found.moments), 0.0).products
     np.testing.assert_allclose(again, found.moments, atol=1e-9)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 30), st.integers(0, 20), st.sampled_from("CF"))
+@settings(max_examples=40, deadline=None, derandomize=True)
+def test_rows_are_grouped_by_their_distinct_patterns(seed, nrows, width, order):
+    mask = np.asarray(np.random.default_rng(seed).random((nrows, width)) < 0.1, order=order)
+    found, which = patterns.patterns_of(mask)
+    assert list(map(tuple, found)) == sorted(set(map(tuple, mask)))
+    assert np.array_equal(found[which], mask)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from semlite import DataError
 from semlite.data.checks import check_covariance, check_variation, dependent_columns
-from semlite.data.given import count_groups, group_labels, read_moments
+from semlite.data.given import group_labels, read_moments
 from semlite.datasets import holzinger_swineford
 
 X = ["x1", "x2", "x3", "x4"]
@@ -99,7 +99,7 @@ def test_moments_are_matched_by_name(cov):
 
 def test_groups_are_matched_by_key_or_position():
     covs = {"b": COV, "a": 2 * COV}
-    assert (count_groups(covs), count_groups(COV), group_labels(covs)) == (2, 1, ("b", "a"))
+    assert (group_labels(COV), group_labels(covs)) == (("Group 1",), ("b", "a"))
     for nobs in ({"a": 20, "b": 10}, pd.Series({"a": 20, "b": 10}), np.array([10, 20])):
         _, second = read(covs, {"a": MEAN + 1, "b": MEAN}, nobs)
         assert (second.label, second.nobs) == ("a", 20)

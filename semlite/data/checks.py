@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from semlite.data.moments import correlations
 from semlite.errors import DataError, listed
 
 EPSILON = float(np.finfo(float).eps)
@@ -32,7 +33,7 @@ def check_covariance(
     _refuse_constant(_chosen(names, variances <= noise**2), where)
     if not (dependent := dependent_columns(cov, names)):
         return
-    if np.linalg.eigvalsh(_correlations(cov))[0] < -1e-8:
+    if np.linalg.eigvalsh(correlations(cov))[0] < -1e-8:
         raise DataError(
             f"The covariance matrix is not positive definite{where}: no data can have these "
             f"correlations among {listed(dependent)}. Look for a mistyped value, or for "
@@ -66,23 +67,18 @@ def dependent_columns(cov: np.ndarray, names: Sequence[str]) -> tuple[str, ...]:
     """The columns that take part in a linear dependence, or that make `cov` indefinite."""
     if flat := _chosen(names, cov.diagonal() <= 0):
         return flat
-    correlations = _correlations(cov)
+    cor = correlations(cov)
     try:
-        inverse_root = np.linalg.inv(np.linalg.cholesky(correlations))
+        inverse_root = np.linalg.inv(np.linalg.cholesky(cor))
         # The diagonal of the inverse is 1 / (1 - R²) of each column on all the others.
         if ((inverse_root**2).sum(axis=0) < 1 / UNEXPLAINED).all():
             return ()
     except np.linalg.LinAlgError:
         pass
-    roots, vectors = np.linalg.eigh(correlations)
+    roots, vectors = np.linalg.eigh(cor)
     weight = np.linalg.norm(vectors[:, roots <= max(UNEXPLAINED, roots[0])], axis=1)
     # A null vector is zero outside the dependence; a negative root's vector is only smaller there.
     return _chosen(names, weight > (0.3 if roots[0] < -1e-8 else 1e-5) * weight.max())
-
-
-def _correlations(cov: np.ndarray) -> np.ndarray:
-    scale = np.sqrt(cov.diagonal())
-    return cov / scale / scale[:, None]
 
 
 def _chosen(names: Sequence[str], mask: np.ndarray) -> tuple[str, ...]:

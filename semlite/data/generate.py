@@ -1,8 +1,5 @@
 """Random rows with given means, covariances and, if wanted, skewness and kurtosis.
 
-    population = Population.of(names, mean, cov, skewness=2, kurtosis=7)  # solves once
-    rows = population.draw(500, rng)
-
 Non-normal variables are cubics of normal ones (Fleishman 1978), whose correlations are chosen so
 that the cubics have the wanted ones (Vale and Maurelli 1983).
 """
@@ -105,7 +102,7 @@ def intermediate_correlations(
     low = np.max([np.where((t < 0) & (t > -1), t, -1.0) for t in turns], axis=0)
     high = np.min([np.where((t > 0) & (t < 1), t, 1.0) for t in turns], axis=0)
     least, most = reached(low), reached(high)
-    for i, j in np.argwhere(np.triu((cor < least) | (cor > most), 1)):
+    for i, j in np.argwhere(np.triu((cor < least) | (cor > most), 1)).tolist():
         raise OptionError(
             f"With this skewness and kurtosis, {names[i]} and {names[j]} can correlate from "
             f"{least[i, j]:.2f} to {most[i, j]:.2f}, but the model implies {cor[i, j]:.2f}."

@@ -25,10 +25,6 @@ class GivenMoments:
     diagnostics: tuple[Diagnostic, ...] = ()
 
 
-def count_groups(sample_cov: Any) -> int:
-    return len(group_labels(sample_cov))
-
-
 def group_labels(sample_cov: Any) -> tuple[str, ...]:
     """A dict's keys, else "Group 1", "Group 2", ..."""
     if isinstance(sample_cov, Mapping):
@@ -139,7 +135,7 @@ def _read_cov(
 
     cov = np.where(np.isnan(cov), cov.T, cov)  # one triangle is enough
     if not np.isfinite(cov).all():
-        i, j = np.argwhere(~np.isfinite(cov))[0]
+        i, j = np.argwhere(~np.isfinite(cov))[0].tolist()
         entry = f"variance of {names[i]}" if i == j else f"covariance of {names[i]} and {names[j]}"
         raise DataError(f"{source} has no finite value for the {entry}.")
     if flat := [name for name, variance in zip(names, cov.diagonal()) if variance <= 0]:

@@ -172,7 +172,7 @@ def _correlations(
                 )
                 + where
             )
-            blamed = tuple(names[v] for v in np.union1d(a, b))
+            blamed = tuple(names[v] for v in np.union1d(a, b).tolist())
             informative = code == "sparse_table"
             diagnostics.append(Diagnostic(code, message.format(shown), blamed, informative))
     return cor, tuple(diagnostics)
@@ -197,7 +197,8 @@ def _check_coverage(
                 "estimated. Merge the empty category with its neighbour, in every group."
             )
     together = seen.T.astype(float) @ seen
-    apart = [f"{names[i]} with {names[j]}" for i, j in np.argwhere(np.triu(together < 2, 1))]
+    pairs = np.argwhere(np.triu(together < 2, 1)).tolist()
+    apart = [f"{names[i]} with {names[j]}" for i, j in pairs]
     if apart:
         raise DataError(
             f"Fewer than two rows{where} hold both variables of {listed(apart)}, so the "

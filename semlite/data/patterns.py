@@ -36,6 +36,16 @@ class Completed(NamedTuple):
     logdet: Array  # (J,): of K_mm
 
 
+def patterns_of(mask: Array) -> tuple[Array, Array]:
+    """The distinct rows of a boolean matrix, in order, and which of them each row is."""
+    if (mask == mask[:1]).all():
+        return mask[:1], np.zeros(len(mask), int)
+    packed = np.ascontiguousarray(np.packbits(mask, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return mask[first], which
+
+
 def batches(values: Array) -> tuple[Batch, ...]:
     """The rows (NaN where missing) in batches of bounded size."""
     return _batches(_with_constant(values), np.isnan(values), np.ones(len(values)))

@@ -51,7 +51,7 @@ def correlate(margins: Sequence[Margin], covariates: bool) -> Iterator[Pairs]:
     for count, likelihood in enumerate([_pearson, _polyserial, _polychoric]):
         a, b = first[ordinals == count], second[ordinals == count]
         tables = count == 2 and not covariates
-        per_pair = max(len(margins[0].weights), categories.max() ** 2) * (1 if tables else 16)
+        per_pair = max(len(margins[0].weights), int(categories.max()) ** 2) * (1 if tables else 16)
         size = max(BATCH // per_pair, 1)
         for at in range(0, len(a), size):
             i, j = a[at : at + size], b[at : at + size]

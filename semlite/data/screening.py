@@ -128,7 +128,7 @@ def _short_codes(levels: np.ndarray, counts: np.ndarray) -> list[float]:
         return []
     runs = np.split(np.arange(len(levels)), np.flatnonzero(np.diff(levels) != 1) + 1)
     scale = max(runs, key=lambda run: counts[run].sum())
-    first, last = scale[0], scale[-1]
+    first, last = int(scale[0]), int(scale[-1])
     below, above = levels[:first].tolist(), levels[last + 1 :].tolist()
     if first == last or levels[first] not in (0, 1, 2) or not {*below, *above} <= SHORT_CODES:
         return []

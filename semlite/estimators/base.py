@@ -18,6 +18,8 @@ from semlite.runtime import Array, Derivatives
 Levels = tuple[Layout, ...]  # one group's blocks; x holds their varying cells in turn
 Kernel = Callable[[Array], Derivatives]
 
+FEW_CLUSTERS = 20  # with fewer, standard errors that rest on them are doubtful
+
 
 class Whitened(NamedTuple):
     """The sample statistics in coordinates in which the estimator's weight matrix W is I."""

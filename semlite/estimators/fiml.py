@@ -36,11 +36,11 @@ from semlite.estimators.fiml_likelihood import (
     whitening,
 )
 from semlite.estimators.fiml_saturated import Saturated, saturate
-from semlite.estimators.ml import LOG_2PI, logdet_and_inverse
 from semlite.model.layout import Layout, Units, fixed_predictors
 from semlite.model.ram import Implied, bend, implied, jacobian, pair_traces, slope
 from semlite.model.table import Block
 from semlite.runtime import Array, Derivatives
+from semlite.solve.linear import LOG_2PI, logdet_and_inverse
 
 ROUNDING = 1e-13  # of a derivative in standardized units
 _NEEDS_COMPLETE_DATA = 'Corrections from fourth moments need complete data. Use estimator="MLR".'

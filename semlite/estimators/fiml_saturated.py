@@ -14,8 +14,8 @@ from semlite.estimators.fiml_likelihood import (
     unobserved_changes,
     whitening,
 )
-from semlite.estimators.ml import logdet_and_inverse
 from semlite.runtime import Array
+from semlite.solve.linear import logdet_and_inverse
 from semlite.solve.newton import Outcome, Point, minimize
 
 TOLERANCE = 1e-9  # on the distance to the maximum, in standard deviations of one row

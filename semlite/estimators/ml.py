@@ -6,7 +6,6 @@
 
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from semlite.estimators.base import Kernel, Levels, Whitened, by_unit, compiled_
 from semlite.estimators.complete import CompleteData
 from semlite.model.ram import Ram, augmented, bend, columns, implied, pair_traces, slope
 from semlite.runtime import Array, Derivatives, with_rules
-
-LOG_2PI = math.log(2 * math.pi)
+from semlite.solve.linear import LOG_2PI, logdet, logdet_and_inverse
 
 
 def textbook(x: Array, ram: Ram, sample: Array) -> Array:
@@ -36,29 +34,9 @@ def closed_form(x: Array, ram: Ram, sample: Array) -> tuple[Array, Array]:
 discrepancy = with_rules(textbook, closed_form)
 
 
-def logdet_and_inverse(matrix: Array) -> tuple[Any, Array]:
-    xp: Any = matrix.__array_namespace__()
-    root = xp.linalg.cholesky(matrix)
-    inverse_root: Any
-    if xp is np:
-        inverse_root = np.linalg.inv(root)
-    else:
-        from jax.scipy.linalg import solve_triangular
-
-        inverse_root = solve_triangular(root, xp.eye(len(root)), lower=True)
-    pivots = root.diagonal() ** 2
-    pivots = xp.where(pivots > 1e-14 * matrix.diagonal(), pivots, xp.nan)  # else only by rounding
-    return xp.log(pivots).sum(), inverse_root.T @ inverse_root
-
-
 def normal_loglik(cov: Array, nobs: float) -> float:
     """Of rows with this covariance matrix (divisor n), at its own maximum."""
     return -nobs / 2 * (len(cov) * (LOG_2PI + 1) + logdet(cov))
-
-
-def logdet(cov: Array) -> float:
-    sd = np.sqrt(cov.diagonal())
-    return float(np.linalg.slogdet(cov / (sd[:, None] * sd))[1] + 2 * np.log(sd).sum())
 
 
 class MaximumLikelihood(CompleteData):

@@ -55,10 +55,13 @@ class Weights:
         return Weights(self.deviations[chosen], np.linalg.cholesky(rows @ rows.T))
 
 
-def _choose_weights(estimator: str, root: Array, where: str) -> Weights:
-    """For statistics with Γ = root'root."""
+def _choose_weights(
+    estimator: str, root: Array, sample: OrdinalMoments, names: Sequence[str], where: str
+) -> Weights:
+    """For the sample's statistics, with Γ = root'root."""
     if estimator == "ULS":
         return Weights(np.ones(root.shape[1]))
+    _refuse_infinite_weights(sample, names, where)
     deviations = np.sqrt(np.einsum("ij,ij->j", root, root))
     if estimator == "DWLS":
         return Weights(deviations)
@@ -78,7 +81,6 @@ class OrdinalLeastSquares:
     """The discrepancy of one group. `ordinal_least_squares` makes it."""
 
     group: Group
-    estimator: str
     names: tuple[str, ...]  # of the responses
     predictors: Array  # the places of the other variables
     predictor_moments: Moments
@@ -200,16 +202,14 @@ def ordinal_least_squares(
     # The influence is already weighted. As in lavaan, clusters change Γ but not W.
     influence, design = sample.influence, replace(group, weights=None)
     root = gamma_root(replace(design, clusters=None), influence.__getitem__, influence.shape[1])
-    if estimator != "ULS":
-        _refuse_infinite_weights(sample, modelled, group.where)
-    weights = _choose_weights(estimator, root, group.where)
+    weights = _choose_weights(estimator, root, sample, modelled, group.where)
     if group.clusters is not None:
         root = gamma_root(design, influence.__getitem__, influence.shape[1])
     sample = replace(sample, influence=root)
     mean, cov = sample_moments(values[:, x], group.weights)
     divisor = group.size if group.weights is None else group.nobs  # as in lavaan
     of_predictors = Moments(mean, cov * (group.nobs / divisor))
-    return OrdinalLeastSquares(group, estimator, modelled, x, of_predictors, sample, weights)
+    return OrdinalLeastSquares(group, modelled, x, of_predictors, sample, weights)
 
 
 def _refuse_infinite_weights(sample: OrdinalMoments, names: Sequence[str], where: str) -> None:

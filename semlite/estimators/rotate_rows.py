@@ -5,16 +5,12 @@ means and their covariances by M. No implied moment changes (Asparouhov and Muth
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from semlite.errors import listed
-from semlite.estimators.base import Levels
-from semlite.estimators.fitting import Solved
 from semlite.model.constraints import Functions, describe
 from semlite.model.exploratory import ABSENT, FactorSet, Family, echelon, with_freed
-from semlite.model.structure import Chain
 from semlite.model.table import ParameterTable, Role
 from semlite.runtime import Array
 from semlite.solve.rotation import Turn, random_starts
@@ -114,20 +110,3 @@ def _broken_by_a_turn(table: ParameterTable, found: Sequence[Family], orthogonal
                 "variances together with their covariances"
             )
     return ""
-
-
-def reported_cells(solved: Solved, group: int) -> tuple[Levels, Chain]:
-    """A group's levels as they are reported, and the derivatives in z of their varying cells."""
-    levels, chain = solved.levels(group), solved.problem.structure.chains[group]
-    if not any(row.efa for layout in levels for row in layout.block.rows):
-        return levels, chain
-    rotated, moves, size = [], [], len(solved.outcome.x)
-    for block, layout in zip(solved.table.levels_of(group), levels):
-        (columns, matrix), rows = solved.slopes[block], layout.block.rows
-        slopes = np.zeros((len(rows), size))
-        slopes[:, columns] = layout.to_cell_slopes(matrix)
-        varying = np.union1d(layout.varying, np.flatnonzero([row.free for row in rows]))
-        rotated.append(replace(layout, varying=varying))
-        moves.append(slopes[varying])
-    origin = np.concatenate([layout.x for layout in rotated]) - np.vstack(moves) @ solved.outcome.x
-    return tuple(rotated), Chain(np.arange(size), origin, np.vstack(moves))

@@ -15,8 +15,7 @@ from semlite.data.moments import Moments, correlations
 from semlite.data.patterns import pair_counts, row_logliks
 from semlite.data.sample import Group
 from semlite.errors import DataError, Diagnostic, ModelError, OptionError, listed
-from semlite.estimators.base import Kernel, Levels, Whitened
-from semlite.estimators.ml import LOG_2PI
+from semlite.estimators.base import FEW_CLUSTERS, Kernel, Levels, Whitened
 from semlite.estimators.twolevel_complete import CompleteDeviance
 from semlite.estimators.twolevel_incomplete import IncompleteDeviance
 from semlite.estimators.twolevel_moments import Deviance, Space
@@ -25,10 +24,9 @@ from semlite.model.layout import cells_of, fixed_predictors
 from semlite.model.ram import Implied, Ram, bend, implied, jacobian
 from semlite.model.table import Block, Role
 from semlite.runtime import Array, Derivatives
-from semlite.solve.linear import cholesky_solver
+from semlite.solve.linear import LOG_2PI, cholesky_solver
 
 MOST_VARIABLES = 64  # at one level; the Hessian in θ grows with the fourth power
-FEW_CLUSTERS = 20
 LEAST_VARIANCE = 1e-8  # between clusters, as a share of the whole: a unit cannot be 0
 
 

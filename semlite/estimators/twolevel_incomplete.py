@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semlite.data.clusters import Clusters
+from semlite.data.patterns import patterns_of
 from semlite.estimators.twolevel_moments import (
     Space,
     crossed,
@@ -53,19 +54,17 @@ class Posterior(NamedTuple):
 class IncompleteDeviance:
     def __init__(self, clusters: Clusters, space: Space):
         self.clusters, self.space = clusters, space
-        seen, rows = ~np.isnan(clusters.rows), np.nan_to_num(clusters.rows)
-        packed = np.packbits(seen, axis=1)
-        keys = packed.view(f"V{packed.shape[1]}")[:, 0]
-        _, first, self.pattern, self.counts = np.unique(keys, True, True, True)
-        self.seen = seen[first]
+        self.seen, self.pattern = patterns_of(~np.isnan(clusters.rows))
+        self.counts, rows = np.bincount(self.pattern), np.nan_to_num(clusters.rows)
         cells, cell, count = np.unique(
-            clusters.codes * len(first) + self.pattern, return_inverse=True, return_counts=True
+            clusters.codes * len(self.seen) + self.pattern, return_inverse=True, return_counts=True
         )
         mean = np.column_stack([np.bincount(cell, column) for column in rows.T]) / count[:, None]
         self.deviations = rows - mean[cell]
         by_pattern = self.deviations[np.argsort(self.pattern, kind="stable")]
         self.scatter = scatter_by_cluster(by_pattern, self.counts)
-        self.batches = tuple(_batches(*np.divmod(cells, len(first)), count, mean))
+        cluster, pattern = np.divmod(cells, len(self.seen))
+        self.batches = tuple(_batches(cluster, pattern, count, mean))
 
     def _posterior(self, batch: Batch, inverses: Array, between: Array, mean: Array) -> Posterior:
         k, p, own = self.space.nwithin, self.space.nvariables, batch.clusters

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from semlite.data.patterns import patterns_of
 from semlite.data.sample import Group
 from semlite.estimators.fitting import Solved
 from semlite.runtime import Array
@@ -21,7 +22,7 @@ def under_the_model(solved: Solved, number: int) -> Group:
     sample_cov = layout.standardize(sample).cov
     mean = layout.restore(implied).mean if layout.has_means else sample.mean
     rows = (group.values - sample.mean) / scale
-    patterns, pattern_of_row = np.unique(~np.isnan(rows), axis=0, return_inverse=True)
+    patterns, pattern_of_row = patterns_of(~np.isnan(rows))
     order = np.argsort(pattern_of_row, kind="stable")
     for seen, members in zip(patterns, np.split(order, np.bincount(pattern_of_row).cumsum())):
         cells, among = np.ix_(members, seen), np.ix_(seen, seen)

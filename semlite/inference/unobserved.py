@@ -1,19 +1,23 @@
 """Parameters that only the covariances of pairs never observed together could determine."""
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 
-from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fitting import Solved
 from semlite.inference.information import invert
 from semlite.model.ram import jacobian
+
+if TYPE_CHECKING:  # every fit comes here, and most have no use for FIML
+    from semlite.estimators.fiml import FullInformation
 
 
 def count_uninformed(solved: Solved) -> int:
     """The directions that change those covariances and no others. They use up no df."""
     apart = [
-        (g, data)
+        (g, cast("FullInformation", data))
         for g, data in enumerate(solved.discrepancies)
-        if isinstance(data, FullInformation) and not data.together.all()
+        if hasattr(data, "together") and not data.together.all()
     ]
     if not apart or not solved.outcome.converged:
         return 0

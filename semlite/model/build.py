@@ -37,7 +37,7 @@ def build_table(
             for rule in (with_ordinal, with_exploratory, with_composites):
                 block = rule(block, defaults)
             levels.append(with_auxiliary(block, auxiliary))
-        blocks += with_levels(levels, defaults)
+        blocks += with_levels(levels)
     table = ParameterTable(tuple(blocks), (), model.constraints, model.definitions)
     _check_position_labels(table)
     return with_identified_sets(with_equalities(table, defaults), defaults)

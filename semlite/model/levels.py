@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from semlite.errors import ModelError, listed
-from semlite.model.defaults import Defaults
 from semlite.model.layout import Layout
 from semlite.model.table import Block, Parameter, Role
 from semlite.runtime import Array
@@ -32,7 +31,7 @@ def check_levels(sections: list[Section]) -> None:
         )
 
 
-def with_levels(levels: list[Block], defaults: Defaults) -> list[Block]:
+def with_levels(levels: list[Block]) -> list[Block]:
     """A variable at both levels has one mean, which belongs to the between level."""
     if len(levels) == 1:
         return levels

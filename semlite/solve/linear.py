@@ -1,7 +1,9 @@
-"""Symmetric matrices that are sums of small blocks, and their Cholesky solves."""
+"""Symmetric matrices: log-determinants, sums of small blocks, and Cholesky solves."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -11,7 +13,28 @@ from semlite.runtime import Array
 Block = tuple[Array, Array]  # distinct sorted indices, and the square matrix added there
 Solve = Callable[[Array], Array]
 
+LOG_2PI = math.log(2 * math.pi)
 DENSE_UP_TO = 160  # below this size the blocks' bookkeeping costs more than it saves
+
+
+def logdet(cov: Array) -> float:
+    sd = np.sqrt(cov.diagonal())
+    return float(np.linalg.slogdet(cov / (sd[:, None] * sd))[1] + 2 * np.log(sd).sum())
+
+
+def logdet_and_inverse(matrix: Array) -> tuple[Any, Array]:
+    xp: Any = matrix.__array_namespace__()
+    root = xp.linalg.cholesky(matrix)
+    inverse_root: Any
+    if xp is np:
+        inverse_root = np.linalg.inv(root)
+    else:
+        from jax.scipy.linalg import solve_triangular
+
+        inverse_root = solve_triangular(root, xp.eye(len(root)), lower=True)
+    pivots = root.diagonal() ** 2
+    pivots = xp.where(pivots > 1e-14 * matrix.diagonal(), pivots, xp.nan)  # else only by rounding
+    return xp.log(pivots).sum(), inverse_root.T @ inverse_root
 
 
 @dataclass(frozen=True)

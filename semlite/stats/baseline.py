@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from semlite.estimators.fitting import Solved, pose, solve
-from semlite.estimators.ml import MaximumLikelihood, logdet
+from semlite.estimators.ml import MaximumLikelihood
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare, degrees_of_freedom, model_test
 from semlite.inference.covariance import Sensitivity
 from semlite.model.table import Block, Parameter, ParameterTable, Role
+from semlite.solve.linear import logdet
 
 
 def baseline_test(analysis: Analysis) -> ChiSquare:
@@ -18,7 +19,11 @@ def baseline_test(analysis: Analysis) -> ChiSquare:
     plain = analysis.test.scaled is None
     if plain and all(type(discrepancy) is MaximumLikelihood for discrepancy in discrepancies):
         return _closed_form(analysis)
-    solved = solve_baseline(analysis)
+    return chi_square_of(solve_baseline(analysis), analysis)
+
+
+def chi_square_of(solved: Solved, analysis: Analysis) -> ChiSquare:
+    """The test of another model for the same data, of the kind that the analysis has."""
     if not solved.outcome.converged:
         return ChiSquare(np.nan, degrees_of_freedom(solved))
     return model_test(Sensitivity(solved, analysis.inference.information), analysis.inference)

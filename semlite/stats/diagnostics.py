@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from semlite.errors import Diagnostic, listed
+from semlite.estimators.base import FEW_CLUSTERS
 from semlite.estimators.fitting import Solved
-from semlite.estimators.twolevel import FEW_CLUSTERS
 from semlite.inference.analysis import Analysis
 from semlite.model.constraints import Functions
 from semlite.model.table import Role

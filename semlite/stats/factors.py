@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from semlite.data.moments import correlations
 from semlite.data.sample import Group
 from semlite.errors import DataError, ModelError
 from semlite.estimators.base import Maker
@@ -49,14 +50,9 @@ def explained_variances(loadings: Array, cor: Array) -> Array:
     return (cor * (loadings.T @ loadings)).sum(axis=1)
 
 
-def correlations(cov: Array) -> Array:
-    sd = np.sqrt(np.diagonal(cov, axis1=-2, axis2=-1))
-    return cov / (sd[..., None] * sd[..., None, :])
-
-
 def eigenvalues(cov: Array) -> Array:
     """Of the correlations, largest first."""
-    return np.linalg.eigvalsh(correlations(cov))[..., ::-1]
+    return np.linalg.eigvalsh(correlations(cov))[::-1]
 
 
 def normal_eigenvalues(nobs: int, size: int, rng: np.random.Generator) -> Array:

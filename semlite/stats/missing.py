@@ -15,26 +15,22 @@ from semlite.estimators.fiml import FullInformation
 from semlite.estimators.fiml_likelihood import expect, kronecker, lower
 from semlite.estimators.fitting import Solved, pose, solve
 from semlite.inference.analysis import Analysis
-from semlite.inference.chi_square import ChiSquare, degrees_of_freedom, model_test
-from semlite.inference.covariance import Sensitivity
 from semlite.model.auxiliary import with_auxiliary, without_auxiliary
 from semlite.model.layout import Layout
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array
 from semlite.stats import indices
-from semlite.stats.baseline import independence_block
+from semlite.stats.baseline import chi_square_of, independence_block
 from semlite.stats.fit_measures import (
-    averaged,
-    compared_moments,
     count_variables,
     likelihood_measures,
     lisrel_measures,
-    residual_sizes,
     robust_measures,
     test_based_measures,
 )
 from semlite.stats.indices import Measures, Misfit
 from semlite.stats.missing_correction import complete_data_misfits
+from semlite.stats.moment_misfit import averaged, compared_moments, residual_sizes
 from semlite.stats.residuals import Compared, continuous_moments
 
 
@@ -63,7 +59,9 @@ def _known(data: FullInformation) -> Array:
 
 def fiml_measures(analysis: Analysis) -> Measures:
     test, n, baseline = analysis.test, analysis.sample.nobs, _solve_baseline(analysis)
-    found = test_based_measures(analysis, _test(baseline, analysis)) | likelihood_measures(analysis)
+    found = test_based_measures(analysis, chi_square_of(baseline, analysis)) | likelihood_measures(
+        analysis
+    )
     found |= _residual_measures(analysis) | lisrel_measures(analysis, _lisrel_gfi(analysis))
     found |= indices.gfi_indices(Misfit(test.statistic, test.df), n, count_variables(analysis))
     found["ecvi"] = (test.statistic + 2 * analysis.npar) / n
@@ -117,12 +115,6 @@ def _at_own_moments(layout: Layout, discrepancy: FullInformation) -> Layout:
     alone = ~np.isin(row, np.append(row[~path & (row != col)], col[~path & (row != col)]))
     alone &= [parameter.free for parameter in layout.block.rows]
     return layout.at(np.where(alone, np.where(path, mean[row], sd[row] ** 2), layout.values))
-
-
-def _test(baseline: Solved, analysis: Analysis) -> ChiSquare:
-    if not baseline.outcome.converged:
-        return ChiSquare(math.nan, degrees_of_freedom(baseline))
-    return model_test(Sensitivity(baseline, analysis.inference.information), analysis.inference)
 
 
 def _lisrel_gfi(analysis: Analysis) -> float:

@@ -19,13 +19,12 @@ from scipy.linalg.lapack import dpotrs, dtrtri
 from semlite.estimators.fiml import FullInformation, SaturatedInformation
 from semlite.estimators.fiml_likelihood import triangle
 from semlite.estimators.fitting import Solved
-from semlite.estimators.ml import logdet_and_inverse
 from semlite.inference.chi_square import degrees_of_freedom
 from semlite.inference.covariance import Sensitivity
 from semlite.inference.information import invert
 from semlite.model.ram import jacobian
 from semlite.runtime import Array
-from semlite.solve.linear import dense
+from semlite.solve.linear import dense, logdet_and_inverse
 from semlite.stats.indices import Misfit
 
 

@@ -10,14 +10,14 @@ from scipy.linalg import block_diag
 from scipy.special import chdtrc
 
 from semlite.errors import ModelError
-from semlite.estimators.fitting import Problem
-from semlite.estimators.rotate_rows import reported_cells
+from semlite.estimators.base import Levels
+from semlite.estimators.fitting import Problem, Solved
 from semlite.inference.analysis import Analysis
 from semlite.inference.information import invert
 from semlite.model.composites import has_composites
 from semlite.model.constraints import Functions, linear_equalities
 from semlite.model.layout import Layout, cells_of
-from semlite.model.structure import build_structure, slopes_of_rows
+from semlite.model.structure import Chain, build_structure, slopes_of_rows
 from semlite.model.table import Block, Parameter, Role, position_label
 from semlite.runtime import Array
 from semlite.solve.linear import dense
@@ -104,11 +104,28 @@ def _absent_rows(block: Block) -> Iterator[Parameter]:
     return (Parameter(*key, Role.FIXED, 0.0) for key in keys if key not in present_or_loading)
 
 
+def _reported_cells(solved: Solved, group: int) -> tuple[Levels, Chain]:
+    """A group's levels as they are reported, and the derivatives in z of their varying cells."""
+    levels, chain = solved.levels(group), solved.problem.structure.chains[group]
+    if not any(row.efa for layout in levels for row in layout.block.rows):
+        return levels, chain
+    rotated, moves, size = [], [], len(solved.outcome.x)
+    for block, layout in zip(solved.table.levels_of(group), levels):
+        (columns, matrix), rows = solved.slopes[block], layout.block.rows
+        slopes = np.zeros((len(rows), size))
+        slopes[:, columns] = layout.to_cell_slopes(matrix)
+        varying = np.union1d(layout.varying, np.flatnonzero([row.free for row in rows]))
+        rotated.append(replace(layout, varying=varying))
+        moves.append(slopes[varying])
+    origin = np.concatenate([layout.x for layout in rotated]) - np.vstack(moves) @ solved.outcome.x
+    return tuple(rotated), Chain(np.arange(size), origin, np.vstack(moves))
+
+
 def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Parameter]) -> Array:
     """mi, epc, sepc_lv and sepc_all for these fixed rows of a block, then for rows added to it."""
     solved = analysis.solved
     block = solved.table.blocks[at]
-    before, chain = reported_cells(solved, block.group)
+    before, chain = _reported_cells(solved, block.group)
     old = before[block.level]
     block = replace(block, rows=(*block.rows, *added))
     candidates = np.append(freed, len(old.values) + np.arange(len(added))).astype(int)

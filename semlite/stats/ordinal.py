@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from semlite.data.moments import correlations
-from semlite.estimators.ml import logdet
 from semlite.estimators.ordinal import OrdinalLeastSquares
 from semlite.estimators.ordinal_model import Implication, responses
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import SECOND_ORDER, ChiSquare, mean_scaled, second_order
 from semlite.runtime import Array
-from semlite.solve.linear import dense
+from semlite.solve.linear import dense, logdet
 from semlite.stats import indices
-from semlite.stats.fit_measures import averaged, lisrel_measures, test_based_measures
+from semlite.stats.fit_measures import lisrel_measures, test_based_measures
 from semlite.stats.indices import Measures, Misfit, ratio, suffixed
+from semlite.stats.moment_misfit import averaged
 from semlite.stats.residuals import Compared
 
 Pair = tuple[OrdinalLeastSquares, Implication]
@@ -64,7 +64,7 @@ def ordinal_measures(analysis: Analysis) -> Measures:
     found |= lisrel_measures(analysis, found["gfi_lisrel"], sum(counts))
     found["wrmr"] = math.sqrt(test.statistic / counts[0])  # as lavaan counts
     plain = all(data.sample.categories.all() and not len(data.predictors) for data, _ in groups)
-    if test.scaled and plain and first.estimator != "WLS":
+    if test.scaled and plain and first.weights.lower is None:  # not for full WLS
         found |= suffixed(_likelihood_scale_indices(analysis, groups), "_robust")
     return found
 
@@ -143,7 +143,7 @@ def _likelihood_scale_indices(analysis: Analysis, groups: list[Pair]) -> Measure
             sum(float((r**2).sum()) for r in roots),
         )
         trace, df = _mean_and_df(analysis, groups, roots)
-        model = Misfit(statistic, df, trace / df if df else 1.0)
+        model = Misfit(float(statistic), df, trace / df if df else 1.0)
         null_statistic = -sum(n * logdet(cor) for n, cor, _ in pairs)
         null = Misfit(null_statistic, null_df, ratio(null_trace, null_df))
     n, p = analysis.sample.nobs, len(groups[0][0].names)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from semlite.data.bivariate import FAR
+from semlite.data.patterns import patterns_of
 from semlite.errors import ModelError, OptionError
 from semlite.estimators.ordinal import OrdinalLeastSquares
 from semlite.estimators.ordinal_model import Implication, responses
@@ -32,10 +33,10 @@ def modal_scores(analysis: Analysis, group: int, rows: Array, method: str) -> Ar
     latent, continuous = np.arange(p + 1, len(mean)), np.setdiff1d(np.arange(p), ordinal)
     hidden, k = np.append(latent, ordinal), len(latent)
     centred = (rows - centre[:p]) / scale[:p] - mean[:p]
-    patterns, which = np.unique(np.isnan(rows[:, continuous]), axis=0, return_inverse=True)
+    patterns, which = patterns_of(np.isnan(rows[:, continuous]))
     scores = np.empty((len(rows), k))
     for i, absent in enumerate(patterns):
-        members, seen = np.flatnonzero(which.ravel() == i), continuous[~absent]
+        members, seen = np.flatnonzero(which == i), continuous[~absent]
         slopes = np.linalg.solve(cov[np.ix_(seen, seen)], cov[np.ix_(seen, hidden)])
         prior = mean[hidden] + centred[np.ix_(members, seen)] @ slopes
         root, loadings, spread = _factored(

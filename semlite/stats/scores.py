@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from semlite.data.moments import Moments
-from semlite.data.patterns import row_logliks
+from semlite.data.patterns import patterns_of, row_logliks
 from semlite.errors import ModelError
 from semlite.inference.analysis import Analysis
 from semlite.model.layout import Layout, fixed_predictors
@@ -31,11 +31,7 @@ def _by_pattern(cov: Array, rows: Array) -> Iterator[tuple[slice, Array, Array]]
     step = len(rows) if not np.isnan(rows).any() else 2**21 // cov.size
     for start in range(0, len(rows), max(step, 1)):
         piece = slice(start, start + max(step, 1))
-        seen = ~np.isnan(rows[piece])
-        if seen.all():
-            patterns, which = seen[:1], np.zeros(len(seen), int)
-        else:
-            patterns, which = np.unique(seen, axis=0, return_inverse=True)
+        patterns, which = patterns_of(~np.isnan(rows[piece]))
         both = patterns[:, :, None] & patterns[:, None, :]
         yield piece, which, np.linalg.inv(np.where(both, cov, np.eye(len(cov)))) * both
 

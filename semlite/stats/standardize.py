@@ -12,15 +12,14 @@ from semlite.runtime import Array
 
 
 class _Powers(NamedTuple):
-    """A standardized value is value · Π variance[i]^power, over two variances for each row.
+    """A standardized value is value · variance[first]^−½ · variance[second]^power.
 
     The variances are those of all variables, then their residual variances, then a 1.
     """
 
     first: Array
-    first_power: Array
     second: Array
-    second_power: Array
+    power: Array
 
 
 def _powers(layout: Layout, kind: str) -> _Powers:
@@ -37,8 +36,7 @@ def _powers(layout: Layout, kind: str) -> _Powers:
         offset[np.isin(row, row[weight])] = 0
         row, col = np.where(weight, col, row), np.where(weight, row, col)
     first, second = (np.where(scaled[i], i + offset, 2 * m) for i in (row, col))
-    first_power = np.full(len(ops), -0.5)
-    return _Powers(first, first_power, second, np.where(path, 0.5, -0.5 * (half > 0)))
+    return _Powers(first, second, np.where(path, 0.5, -0.5 * (half > 0)))
 
 
 def _variances(layout: Layout) -> Array:
@@ -52,13 +50,13 @@ def multipliers(layout: Layout, kind: str = "std.all", variances: Array | None =
 
     `variances`, one row for each draw, stand in for the layout's own.
     """
-    i, a, j, b = _powers(layout, kind)
+    i, j, b = _powers(layout, kind)
     variances = _variances(layout) if variances is None else variances
     m, squared = len(layout.units.scale), layout.units.scale**2
     variances = variances * np.concatenate([squared, squared, [1.0]])
     variances[..., m:] = np.abs(variances[..., m:])  # as lavaan does in a Heywood case
     variances = np.where(variances > 0, variances, np.nan)
-    found, scales = variances[..., i] ** a * variances[..., j] ** b, _scale_factors(layout, kind)
+    found, scales = variances[..., i] ** -0.5 * variances[..., j] ** b, _scale_factors(layout, kind)
     found[..., scales] = 1 / layout.values[scales]
     return found
 
@@ -91,9 +89,9 @@ def standardized_slopes(layout: Layout, slopes: Slopes, kind: str = "std.all") -
     variance_slopes[m + row[on_diagonal]] = cell_slopes[on_diagonal]
     variances = _variances(layout)
     log_slopes = variance_slopes / np.where(variances == 0, np.inf, variances)[:, None]
-    i, a, j, b = _powers(layout, kind)
+    i, j, b = _powers(layout, kind)
     direct = slopes.matrix
-    through_sd = layout.values[:, None] * (a[:, None] * log_slopes[i] + b[:, None] * log_slopes[j])
+    through_sd = layout.values[:, None] * (b[:, None] * log_slopes[j] - log_slopes[i] / 2)
     total = direct + through_sd
     total[_scale_factors(layout, kind)] = 0.0
     # What standardizing makes constant, such as a factor's unit variance, has no error at all.

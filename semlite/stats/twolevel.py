@@ -15,8 +15,9 @@ from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare
 from semlite.model.levels import LEVELS
 from semlite.stats import indices
-from semlite.stats.fit_measures import compared_moments, likelihood_measures, test_based_measures
+from semlite.stats.fit_measures import likelihood_measures, test_based_measures
 from semlite.stats.indices import Measures, Misfit, mean_corrected, suffixed
+from semlite.stats.moment_misfit import compared_moments
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.twolevel_tests import baseline_test, level_tests
 
