@@ -14,13 +14,12 @@ from semlite.errors import (
     SemliteWarning,
     suggestion,
 )
-from semlite.models.bootstrap import Bootstrap
 from semlite.models.fit import Fit, anova
 from semlite.models.publish import apa_table
 from semlite.models.sem import cfa, growth, lavaan, parameter_table, sem
-from semlite.models.simulate import simulate
 
 if TYPE_CHECKING:
+    from semlite.models.bootstrap import Bootstrap
     from semlite.models.builders import cfa_model, growth_model, riclpm_model
     from semlite.models.efa import FactorComparison, efa
     from semlite.models.efa_parallel import ParallelAnalysis, parallel_analysis
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from semlite.models.glm import GLM, glm
     from semlite.models.mle import MLE, Minimum, minimize, mle
     from semlite.models.sam import sam
+    from semlite.models.simulate import simulate
     from semlite.studies.invariance import Invariance, invariance
     from semlite.studies.power import Power, power
 
@@ -79,6 +79,7 @@ __all__ = [
 
 # These are imported on first use, so that a script with one fit starts quickly.
 _ON_FIRST_USE = {
+    "models.bootstrap": ["Bootstrap"],
     "models.builders": ["cfa_model", "growth_model", "riclpm_model"],
     "models.efa": ["FactorComparison", "efa"],
     "models.efa_parallel": ["ParallelAnalysis", "parallel_analysis"],
@@ -87,6 +88,7 @@ _ON_FIRST_USE = {
     "models.glm": ["GLM", "glm"],
     "models.mle": ["MLE", "Minimum", "minimize", "mle"],
     "models.sam": ["sam"],
+    "models.simulate": ["simulate"],
     "studies.invariance": ["Invariance", "invariance"],
     "studies.power": ["Power", "power"],
 }

@@ -1,20 +1,18 @@
 """The table of estimates that every kind of fit reports, and the delta method."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from semlite.errors import OptionError
 from semlite.runtime import Array
+from semlite.validation import check_probability
 
 
 def check_level(level: float) -> None:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise OptionError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    check_probability("level", level, 0.95)
 
 
 def delta_method(jacobian: Array, vcov: Array) -> Array:

@@ -1,11 +1,7 @@
 """Many small independent tasks: on one core, on several, or on a cluster.
 
-    entropy = entropy_of(seed)
-    results = run_tasks(task, count, n_jobs=n_jobs, title="Bootstrap")  # task(0), task(1), ...
-
-A task that needs random numbers takes them from `stream(entropy, index)`, so its result does not
-depend on which worker ran it. Workers are joblib's, and `joblib.parallel_config` chooses the back
-end. A task is sent to them by cloudpickle, once for each chunk of indices.
+Each task has its own stream of random numbers, so its result does not depend on which worker ran
+it. Workers are joblib's, and `joblib.parallel_config` chooses the back end.
 """
 
 import math
@@ -24,22 +20,8 @@ T = TypeVar("T")
 Work = Callable[[range], Iterable[T]]
 Seed = int | np.random.Generator | None
 
-MOST_TASKS = 1_000_000
 CHUNKS_PER_WORKER = 16  # enough to even out the load and move the bar, few enough to send cheaply
 QUIET_SECONDS = 2.0  # work that ends sooner shows no progress bar
-
-
-def checked_count(name: str, value: object, least: int = 1, most: int = MOST_TASKS) -> int:
-    """A user's count of draws, rows or replications."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        raise OptionError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
-    return int(value)
 
 
 def entropy_of(seed: Seed) -> int:

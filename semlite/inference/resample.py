@@ -1,12 +1,7 @@
 """The one resampler. It knows rows, groups and clusters, and nothing of any model.
 
-A kind of fit supplies a `Refit`: a picklable callable (a frozen record with `__call__`, or a
-`functools.partial` of a module's function) that takes an array of row numbers, with repeats, and
-returns `(values, admissible)`, or None where the fit failed. It must also accept fewer rows than
-the data have: the jackknife leaves some out. `np.bincount(rows, minlength=n)` turns the rows into
-frequency weights, which keeps a compiled kernel's shapes the same.
-
-`semlite.models.bootstrap.bootstrap` turns a `Refit` and a `Plan` into the public record.
+A `Refit` is a picklable function of row numbers, which may repeat (the bootstrap) or leave rows
+out (the jackknife). It returns `(values, admissible)`, or None where the fit failed.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -17,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from semlite.errors import DataError, ModelError
-from semlite.inference.parallel import Seed, T, checked_count, entropy_of, run_batches, stream
+from semlite.inference.parallel import Seed, T, entropy_of, run_batches, stream
+from semlite.validation import checked_count
 
 Outcome = tuple[np.ndarray, bool] | None
 Refit = Callable[[np.ndarray], Outcome]

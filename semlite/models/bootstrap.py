@@ -1,17 +1,9 @@
-"""The record of draws that every kind of fit returns from `bootstrap()`.
-
-    def bootstrap(self, draws=1000, seed=None, n_jobs=None) -> Bootstrap:
-        estimand = Estimand(keys=pd.DataFrame({"label": names}), names=names, values=estimates)
-        return bootstrap(estimand, refit, Plan.of(nrows), draws, seed, n_jobs)
-
-`refit(rows)` returns `(values, admissible)`, with one value for each row of `keys`, or None where
-it failed: see `semlite.inference.resample`. Raise a `ModelError` first if the fit did not converge.
-"""
+"""The record of draws that every kind of fit returns from `bootstrap()`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -22,20 +14,11 @@ from semlite.inference import intervals
 from semlite.inference.estimates import check_level, estimates_table
 from semlite.inference.parallel import Seed
 from semlite.inference.resample import Draws, Plan, Refit, jackknife, resample
+from semlite.models.interval_methods import LAVAAN_METHODS, METHOD_NAMES, Method
 from semlite.report.sampling_plots import MOST_PANELS, draws_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-Method = Literal["percentile", "bc", "bca", "basic", "norm", "perc", "bca.simple"]
-METHOD_NAMES = {
-    "percentile": "percentile",
-    "bc": "bias-corrected",
-    "bca": "BCa",
-    "basic": "basic",
-    "norm": "normal-approximation",
-}
-LAVAAN_METHODS = {"perc": "percentile", "bca.simple": "bc"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,10 +194,7 @@ def bootstrap(
     estimand: Estimand, refit: Refit, plan: Plan, draws: int, seed: Seed, n_jobs: int | None
 ) -> Bootstrap:
     """Resample, warn of the draws that went wrong, and return the record."""
-    return warned(quiet_bootstrap(estimand, refit, plan, draws, seed, n_jobs))
-
-
-def warned(result: Bootstrap) -> Bootstrap:
+    result = quiet_bootstrap(estimand, refit, plan, draws, seed, n_jobs)
     warn(result.diagnostics)
     return result
 

@@ -10,9 +10,8 @@ import numpy as np
 
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
 from semlite.models.fit import Fit
-from semlite.models.options import choice, flag
-from semlite.report.r_model import numeral
-from semlite.syntax import quoted
+from semlite.syntax import numeral, quoted
+from semlite.validation import as_listed, choice, flag
 
 _GROWTH_FACTORS = {"linear": "is", "quadratic": "isq", "cubic": "isqc", "free": "is"}
 
@@ -77,7 +76,7 @@ def growth_model(
     factors = [_unused(name, taken) for name in _GROWTH_FACTORS[form]]
     if len(waves) < (least := len(factors) + 1 + (form == "free")):
         raise ModelError(f'shape="{form}" needs at least {least} waves, not {len(waves)}.')
-    at = list(range(len(waves))) if times is None else _listed("times", times)
+    at = list(range(len(waves))) if times is None else as_listed("times", times, "numbers")
     numbers = all(isinstance(t, Real) and np.isfinite(float(t)) for t in at)
     if len(at) != len(waves) or not numbers or any(a >= b for a, b in pairwise(at)):
         raise OptionError(f"times must be {len(waves)} rising numbers, one for each wave: {at}.")
@@ -107,7 +106,7 @@ def cfa_model(fit: Fit, cutoff: float = 0.3, cross_loadings: bool = False) -> st
     An item goes to the factor on which it loads most or, with `cross_loadings`, to each on which
     its standardized loading reaches `cutoff`. An item that reaches it on none is left out.
     """
-    if not isinstance(fit, Fit) or not any(row.efa for row in fit._analysis.table.rows):
+    if not isinstance(fit, Fit) or not fit._call.model.has_efa:
         raise OptionError("cfa_model takes one fit from efa(); of several, choose one from .fits.")
     if len(fit._analysis.table.blocks) > 1:
         raise ModelError("Each group or level has loadings of its own. Pass the efa() of one.")
@@ -131,14 +130,8 @@ def cfa_model(fit: Fit, cutoff: float = 0.3, cross_loadings: bool = False) -> st
     return "".join(_line(quoted(f), "=~", map(quoted, items)) + "\n" for f, items in order.items())
 
 
-def _listed(what: str, values: Any) -> list[Any]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise OptionError(f"{what} must be a list, not {values!r}.")
-    return list(values)
-
-
 def _columns(what: str, names: Any) -> list[str]:
-    columns = [str(name) for name in _listed(what, names)]
+    columns = [str(name) for name in as_listed(what, names)]
     if twice := [name for name, count in Counter(columns).items() if count > 1]:
         raise OptionError(f"{listed(twice)} can stand only once in {what}.")
     return columns

@@ -10,6 +10,7 @@ from semlite.errors import DataError, ModelError, listed, warn
 from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
 from semlite.model.auxiliary import without_auxiliary
+from semlite.models.options import is_listwise
 from semlite.models.prepare import Call
 from semlite.runtime import Array
 from semlite.stats import scores
@@ -86,13 +87,14 @@ def _new_rows(call: Call, analysis: Analysis, data: Any) -> tuple[pd.Index, Rows
         coding=sample.coding,
     )
     warn(columns.diagnostics)
-    listwise, groups = call.options.get("missing", "listwise") == "listwise", []
+    listwise, groups = is_listwise(call.options), []
     for code, block in enumerate(analysis.table.blocks[:: analysis.table.nlevels]):
         own = without_auxiliary(block).variables.observed
         values = columns.values[:, [columns.names.index(name) for name in own]]
         gaps = np.isnan(values)
-        required = [] if call.options.get("missing") == "ml.x" else fixed_predictors(block)
-        unusable = gaps.all(axis=1) | gaps[:, required].any(axis=1)
+        unusable = gaps.all(axis=1)
+        if call.options.get("missing") != "ml.x":
+            unusable |= gaps[:, fixed_predictors(block)].any(axis=1)
         positions = np.flatnonzero((codes == code) & ~(gaps.any(1) if listwise else unusable))
         groups.append((positions, values[positions]))
     return frame.index, groups

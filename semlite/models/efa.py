@@ -19,6 +19,7 @@ from semlite.report.text import Summary, summary
 from semlite.solve.threads import one_blas_thread
 from semlite.syntax import parse
 from semlite.syntax.tokens import quoted
+from semlite.validation import as_listed
 
 _MEASURES = ("chisq", "df", "pvalue", "cfi", "tli", "rmsea", "srmr", "aic", "bic")
 _SHAPING = ("auto_", "std_lv", "effect_coding", "fixed_x")  # options that `efa` leaves no room for
@@ -130,9 +131,7 @@ def efa(
 
 def item_names(frame: pd.DataFrame | None, variables: Any, options: Mapping[str, Any]) -> list[str]:
     if variables is not None:
-        if isinstance(variables, str) or not isinstance(variables, Iterable):
-            raise OptionError(f"variables must be a list of column names, not {variables!r}.")
-        items = [str(name) for name in variables]
+        items = [str(name) for name in as_listed("variables", variables, "column names")]
     elif frame is not None:
         design = [options.get(name) for name in ("group", "cluster", "sampling_weights")]
         items = [n for n in column_names(frame) if n not in (*design, *options.get("aux", ()))]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from semlite.estimators.rotate import Rotation
 from semlite.estimators.rotate_rows import obstacle
 from semlite.model.exploratory import FactorSet, families
 from semlite.model.table import ParameterTable
-from semlite.models.options import choice, flag
 from semlite.runtime import Array
+from semlite.validation import checked_count, choice, flag
 
 _COMMON = ("orthogonal", "row_weights", "std_ov", "rstarts", "reflect")
 _ARGUMENTS = {
@@ -30,17 +30,15 @@ _ARGUMENTS = {
 }
 _WORDS = {"row_weights": ("none", "kaiser"), "order_lv_by": ("index", "sumofsquares", "none")}
 _RANGES = {
-    "rstarts": (0, 1000),
     "geomin_epsilon": (1e-6, 10),
     "oblimin_gamma": (-100, 1),
     "promax_kappa": (1.5, 10),
 }
 
 
-def rotation_steps(table: ParameterTable, options: Mapping[str, Any]) -> tuple[Rotation, ...]:
-    """The rotation that the options ask for, if the table has exploratory factors."""
-    if not (found := families(table)):
-        return ()
+def rotation_of(table: ParameterTable, options: Mapping[str, Any]) -> Rotation:
+    """The rotation that the options ask for, of a table with exploratory factors."""
+    found = families(table)
     method = choice("rotation", options.get("rotation", "geomin"), list(_ARGUMENTS))
     given = _arguments(method, options.get("rotation_args", {}))
     target = given.pop("target", None)
@@ -60,7 +58,7 @@ def rotation_steps(table: ParameterTable, options: Mapping[str, Any]) -> tuple[R
         leaders = [family[0] for family in found if len(family[0].factors) > 1]
         targets = {(s.block, s.name): _target(target, s, rotation) for s in leaders}
         rotation = replace(rotation, targets=targets, order_lv_by="none")
-    return (rotation,)
+    return rotation
 
 
 def _arguments(method: str, given: Any) -> dict[str, Any]:
@@ -77,11 +75,16 @@ def _arguments(method: str, given: Any) -> dict[str, Any]:
             )
         if name in _WORDS:
             value = choice(name, value, _WORDS[name])
+        elif name == "rstarts":
+            value = checked_count(name, value, 0, 1000)
         elif name in _RANGES:
-            (low, high), kind = _RANGES[name], Integral if name == "rstarts" else Real
-            if isinstance(value, bool) or not isinstance(value, kind) or not low <= value <= high:  # type: ignore
-                what = "a whole number" if name == "rstarts" else "a number"
-                raise OptionError(f"{name} must be {what} from {low} to {high}, not {value!r}.")
+            low, high = _RANGES[name]
+            if (
+                isinstance(value, bool)
+                or not isinstance(value, Real)
+                or not low <= float(value) <= high
+            ):
+                raise OptionError(f"{name} must be a number from {low} to {high}, not {value!r}.")
         elif name != "target":
             value = flag(name, value)
         checked[name] = value

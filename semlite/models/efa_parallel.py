@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +10,13 @@ import pandas as pd
 
 from semlite.data.frame import as_frame
 from semlite.errors import DataError, Diagnostic, OptionError, listed, warn
-from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
+from semlite.inference.parallel import Seed, entropy_of, stream
 from semlite.models.efa import item_names, prepare_factors
 from semlite.models.options import checked
 from semlite.report.loadings_plot import scree_plot
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.factors import Shuffled, eigenvalues, normal_eigenvalues
+from semlite.validation import check_probability, checked_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,8 +65,7 @@ def parallel_analysis(
     """
     for name in (options := checked(options)).keys() - _OPTIONS:
         raise OptionError(f"parallel_analysis has no {name}=. It takes {listed(_OPTIONS)}.")
-    if not isinstance(quantile, Real) or not 0 < quantile < 1:  # type: ignore[operator]
-        raise OptionError(f"quantile must lie between 0 and 1, not {quantile!r}.")
+    check_probability("quantile", quantile, 0.95)
     draws, entropy = checked_count("draws", draws), entropy_of(seed)
     data = None if data is None else as_frame(data)
     prepared = prepare_factors(data, item_names(data, variables, options), 1, options)

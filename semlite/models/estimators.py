@@ -1,9 +1,9 @@
-"""Which estimator and which inference the options ask for. Nothing below asks for their names."""
+"""Which estimator and which inference the options ask for."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semlite.data.sample import Group
 from semlite.errors import OptionError
@@ -11,16 +11,21 @@ from semlite.estimators.base import Discrepancy, Maker
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
-from semlite.estimators.origins import estimate_centred, refit_centred
-from semlite.estimators.rotate import Rotation
+from semlite.estimators.origins import estimate_centred, needs_centring, refit_centred
 from semlite.estimators.search import estimate
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
+from semlite.model.composites import has_composites
+from semlite.model.exploratory import families
 from semlite.model.table import ParameterTable
+from semlite.models.options import is_fiml
 from semlite.stats.fit_measures import complete_measures, ml_measures
 from semlite.stats.indices import Measures
 from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
+
+if TYPE_CHECKING:
+    from semlite.estimators.rotate import Rotation
 
 
 @dataclass(frozen=True)
@@ -36,10 +41,7 @@ class Estimator:
     search: Callable[[ParameterTable, Sequence[Discrepancy], int], Solved] = estimate
     # How the fit is repeated on resampled groups, where solving it again would not do (SAM).
     refit: Callable[[Solved, Sequence[Group]], Solved] | None = None
-
-    @property
-    def rotation(self) -> Rotation | None:
-        return next((step for step in self.finish if isinstance(step, Rotation)), None)
+    rotation: "Rotation | None" = None  # the step of `finish` that rotates, if one does
 
     def centred(self) -> "Estimator":
         refit = partial(refit_centred, self.discrepancy, self.finish)
@@ -76,13 +78,30 @@ def _asked(options: Mapping[str, Any], kind: Kind) -> str:
 
 
 def choose_method(options: Mapping[str, Any], kind: Kind) -> tuple[Estimator, Inference]:
-    name, missing = discrepancy_name(options, kind), options.get("missing", "listwise")
-    _refuse_mismatches(options, kind, name, missing)
+    name = discrepancy_name(options, kind)
+    _refuse_mismatches(options, kind, name)
     inference = _inference(options, kind)
-    return _estimator(name, missing, kind, inference), inference
+    return _estimator(name, is_fiml(options), kind, inference), inference
 
 
-def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Estimator:
+def adapted(
+    estimator: Estimator, table: ParameterTable, groups: Sequence[Group], options: Mapping[str, Any]
+) -> Estimator:
+    """With the search and the last steps that composites, rotation or distant origins need."""
+    if has_composites(table):
+        from semlite.estimators.composite import estimate_composites, refit_composites
+
+        refit = partial(refit_composites, estimator.discrepancy)
+        estimator = replace(estimator, search=estimate_composites, refit=refit)
+    if families(table):
+        from semlite.models.efa_options import rotation_of
+
+        rotation = rotation_of(table, options)
+        estimator = replace(estimator, finish=(*estimator.finish, rotation), rotation=rotation)
+    return estimator.centred() if needs_centring(table, groups) else estimator
+
+
+def _estimator(name: str, fiml: bool, kind: Kind, inference: Inference) -> Estimator:
     """Each kind is imported when first asked for, so that a plain fit starts quickly."""
     if kind.ordinal:
         from semlite.estimators.ordinal import ordinal_least_squares, with_remainders
@@ -96,7 +115,7 @@ def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Est
         from semlite.stats.twolevel import twolevel_measures, twolevel_moments
 
         return Estimator(name, TwoLevel, twolevel_measures, moments=twolevel_moments)
-    if missing != "listwise":
+    if fiml:
         from semlite.estimators.fiml import FullInformation
         from semlite.stats.missing import fiml_measures, fiml_moments
 
@@ -107,8 +126,8 @@ def _estimator(name: str, missing: str, kind: Kind, inference: Inference) -> Est
     return Estimator(name, MaximumLikelihood, ml_measures)
 
 
-def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missing: str) -> None:
-    fiml = missing in ("ml", "ml.x")
+def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str) -> None:
+    missing, fiml = options.get("missing"), is_fiml(options)
     refusals = [
         (
             kind.ordinal and fiml,
@@ -157,6 +176,11 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
             name != "ML" and "cluster" in options and (name == "WLS" or not kind.ordinal),
             f'cluster= is not available with {name}. Use estimator="MLR" or "MLM".',
         ),
+        (
+            options.get("test") == "bollen.stine" and (kind.ordinal or kind.two_level),
+            'test="bollen.stine" needs continuous data at one level. Use a scaled test: '
+            'estimator="WLSMV" for ordered variables, else "MLR".',
+        ),
     ]
     for applies, message in refusals:
         if applies:
@@ -166,7 +190,7 @@ def _refuse_mismatches(options: Mapping[str, Any], kind: Kind, name: str, missin
 def _inference(options: Mapping[str, Any], kind: Kind) -> Inference:
     asked = _asked(options, kind)
     name, se, test = _SHORTHAND[asked]
-    casewise_only = options.get("missing") in ("ml", "ml.x") or kind.two_level
+    casewise_only = is_fiml(options) or kind.two_level
     clustered = "cluster" in options and not kind.two_level
     surveyed = clustered or "sampling_weights" in options
     if name == "ML" and surveyed and not se:

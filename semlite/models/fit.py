@@ -1,9 +1,12 @@
-"""The result of fitting a structural equation model. Its methods are calls downward."""
+"""The result of fitting a structural equation model. Its methods are calls downward.
+
+What a plain fit and its summary do not need is imported by the method that does.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,21 +14,25 @@ import pandas as pd
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, suggestion
 from semlite.inference.analysis import Analysis
 from semlite.inference.parallel import Seed
-from semlite.models import casewise, publish, sem_bootstrap
-from semlite.models.bootstrap import Bootstrap, Method
+from semlite.model.levels import LEVELS
+from semlite.models import casewise, publish
 from semlite.models.estimators import Estimator
-from semlite.models.options import choice, flag, several
+from semlite.models.interval_methods import Method, interval_method
 from semlite.models.prepare import Call
-from semlite.models.simulate import Shape, simulate_fit
 from semlite.report.summary import summarize
 from semlite.report.summary_fit import header_lines, test_lines
 from semlite.report.text import Summary, summary
 from semlite.solve.threads import one_blas_thread
-from semlite.stats import comparison, modification, parameters, residuals, standardize
+from semlite.stats import comparison, parameters, residuals, standardize
 from semlite.stats.diagnostics import INADMISSIBLE
 from semlite.stats.factors import loadings
 from semlite.stats.indices import Measures
 from semlite.stats.matrices import lisrel_matrices
+from semlite.validation import choice, flag, several
+
+if TYPE_CHECKING:
+    from semlite.models.bootstrap import Bootstrap
+    from semlite.models.simulate import Shape
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -124,24 +131,29 @@ class Fit:
         """
         kind = choice("type", type, ("std.all", "std.lv", "std.nox"))
         self._analysis.require_convergence("standardized solution")
-        method = sem_bootstrap.interval_method(self._analysis, boot_ci_type)
+        method = interval_method(self._analysis, boot_ci_type)
         frame = parameters.standardized_solution(self._analysis, kind, level)
         if self._analysis.draws is not None:
-            solved = self._analysis.solved
-            frame = sem_bootstrap.with_limits(frame, self._draws, solved, level, method, kind)
+            frame = self._with_limits(frame, level, method, kind)
         return self._shown(frame)
 
     def _estimates(self, standardized: bool, level: float, kind: Method | None) -> pd.DataFrame:
-        method = sem_bootstrap.interval_method(self._analysis, kind)
+        method = interval_method(self._analysis, kind)
         frame = parameters.parameter_estimates(self._analysis, standardized, level)
-        if method == "percentile":
-            return frame
-        return sem_bootstrap.with_limits(frame, self._draws, self._analysis.solved, level, method)
+        return frame if method == "percentile" else self._with_limits(frame, level, method)
+
+    def _with_limits(
+        self, frame: pd.DataFrame, level: float, method: str, kind: str = ""
+    ) -> pd.DataFrame:
+        from semlite.models.sem_bootstrap import with_limits
+
+        return with_limits(frame, self._draws, self._analysis.solved, level, method, kind)
 
     @cached_property
-    def _draws(self) -> Bootstrap:
-        n_jobs = self._call.options.get("n_jobs")
-        return sem_bootstrap.kept_draws(self._analysis, self._estimator, n_jobs)
+    def _draws(self) -> "Bootstrap":
+        from semlite.models.sem_bootstrap import kept_draws
+
+        return kept_draws(self._analysis, self._estimator, self._call.options.get("n_jobs"))
 
     def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Without the auxiliary variables' parameters. The others keep their row numbers."""
@@ -169,23 +181,29 @@ class Fit:
 
     def bootstrap(
         self, draws: int = 1000, seed: Seed = None, n_jobs: int | None = None
-    ) -> Bootstrap:
+    ) -> "Bootstrap":
         """Refit samples of the rows (or clusters), drawn with replacement within each group."""
-        return sem_bootstrap.bootstrap_fit(self._analysis, self._estimator, draws, seed, n_jobs)
+        from semlite.models.sem_bootstrap import bootstrap_fit
 
-    def monte_carlo(self, draws: int = 20000, seed: Seed = None) -> Bootstrap:
+        return bootstrap_fit(self._analysis, self._estimator, draws, seed, n_jobs)
+
+    def monte_carlo(self, draws: int = 20000, seed: Seed = None) -> "Bootstrap":
         """Draws from the estimates' normal approximation, for intervals of their functions."""
-        return sem_bootstrap.monte_carlo(self._analysis, draws, seed)
+        from semlite.models.sem_bootstrap import monte_carlo
+
+        return monte_carlo(self._analysis, draws, seed)
 
     def simulate(
         self,
         nobs: int | Sequence[int] | None = None,
         seed: Seed = None,
         *,
-        skewness: Shape = 0.0,
-        kurtosis: Shape = 0.0,
+        skewness: "Shape" = 0.0,
+        kurtosis: "Shape" = 0.0,
     ) -> pd.DataFrame:
         """New data from the fitted model: `nobs` rows for each group, or as many as it had."""
+        from semlite.models.simulate import simulate_fit
+
         return simulate_fit(self._call, self._analysis, nobs, seed, skewness, kurtosis)
 
     def loadings(self, standardized: bool = True) -> pd.DataFrame:
@@ -258,11 +276,15 @@ class Fit:
     @one_blas_thread()
     def modification_indices(self) -> pd.DataFrame:
         """The drop in χ² (`mi`) and change (`epc`) from freeing each parameter, largest first."""
-        return modification.modification_indices(self._analysis)
+        from semlite.stats.modification import modification_indices
+
+        return modification_indices(self._analysis)
 
     def score_test(self) -> pd.DataFrame:
         """The drop in χ² from releasing each equality alone."""
-        return modification.score_test(self._analysis)
+        from semlite.stats.modification import score_test
+
+        return score_test(self._analysis)
 
     def wald_test(self, constraints: str) -> pd.Series:
         """The joint test of equalities among labels, one on each line, such as "a == b"."""
@@ -291,7 +313,7 @@ class Fit:
         table, groups = self._analysis.table, self._analysis.sample.groups
         if len(results) == 1:
             return results[0]
-        keys = [(groups[b.group].label, ("within", "between")[b.level]) for b in table.blocks]
+        keys = [(groups[b.group].label, LEVELS[b.level]) for b in table.blocks]
         if 1 in (table.ngroups, table.nlevels):
             return {key[table.ngroups == 1]: result for key, result in zip(keys, results)}
         return dict(zip(keys, results))

@@ -15,15 +15,17 @@ from semlite.estimators import graphical
 from semlite.estimators.graphical import Graph
 from semlite.inference.estimates import delta_method, estimates_table
 from semlite.inference.information import invert
-from semlite.inference.parallel import Seed, checked_count
+from semlite.inference.parallel import Seed
 from semlite.inference.resample import Outcome, Plan
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap
-from semlite.models.ggm_input import Pairs, Rows, non_negative, read_graph, read_rows
+from semlite.models.ggm_input import Pairs, Rows, read_graph, read_rows
+from semlite.models.likelihood_common import likelihood_measures
 from semlite.report.network import Layout, network_plot
 from semlite.report.network_summary import network_summary
 from semlite.report.text import Summary
 from semlite.solve.lasso import LassoSolution
 from semlite.solve.threads import one_blas_thread
+from semlite.validation import checked_count, non_negative
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -147,7 +149,7 @@ class GraphicalFit:
         precision, cov, nobs = self._solution.precision, self._rows.cov, self.nobs
         edges = graphical.edge_count(precision)
         npar = edges + len(cov) if self.penalty else len(self._entries)
-        logl = graphical.loglik(precision, cov, nobs)
+        criteria = likelihood_measures(graphical.loglik(precision, cov, nobs), npar, nobs)
         chisq = df = np.nan
         if self.penalty == 0 and self._rows.definite:
             df = self._graph.zeros.sum() / 2
@@ -159,9 +161,7 @@ class GraphicalFit:
             "chisq": chisq,
             "df": df,
             "pvalue": chdtrc(df, chisq) if df > 0 else np.nan,
-            "logl": logl,
-            "aic": -2 * logl + 2 * npar,
-            "bic": -2 * logl + np.log(nobs) * npar,
+            **{name: criteria[name] for name in ("logl", "aic", "bic")},
             "ebic": graphical.ebic(precision, cov, nobs, EBIC_GAMMA),
             "ntotal": nobs,
         }

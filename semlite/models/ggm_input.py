@@ -1,10 +1,8 @@
 """The data and the options of a graphical model, checked."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from semlite.data.checks import check_variation, dependent_columns
 from semlite.data.frame import as_frame, column_names, dropped_rows, read_columns
 from semlite.errors import DataError, Diagnostic, OptionError, listed, suggestion
 from semlite.estimators.graphical import Graph, covariance_of
+from semlite.validation import flag, is_collection
 
 Pairs = Iterable[Sequence[str]]
 
@@ -89,9 +88,8 @@ def read_rows(data: Any, variables: Iterable[str] | None) -> Rows:
 def read_graph(
     names: Sequence[str], zeros: Pairs | None, standardize: bool, penalize_diagonal: bool
 ) -> Graph:
-    for option, value in [("standardize", standardize), ("penalize_diagonal", penalize_diagonal)]:
-        if not isinstance(value, bool | np.bool_):
-            raise OptionError(f"{option} is True or False, not {value!r}.")
+    standardize = flag("standardize", standardize)
+    penalize_diagonal = flag("penalize_diagonal", penalize_diagonal)
     form = 'zeros lists pairs of names, such as [("x1", "x3"), ("x2", "x4")]'
     if zeros is not None and not is_collection(zeros):
         raise OptionError(f"{form}, not {zeros!r}.")
@@ -113,17 +111,7 @@ def read_graph(
         if first == second:
             raise OptionError(f'zeros pairs "{ends[0]}" with itself, but a precision is never 0.')
         held[first, second] = held[second, first] = True
-    return Graph(held, bool(standardize), bool(penalize_diagonal))
-
-
-def non_negative(option: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise OptionError(f"{option} must be a finite number from 0 up, not {value!r}.")
-    return float(value)
-
-
-def is_collection(value: object) -> bool:
-    return np.iterable(value) and not isinstance(value, str | bytes)
+    return Graph(held, standardize, penalize_diagonal)
 
 
 def _checked_names(variables: Iterable[str]) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtr, stdtrit
 
 from semlite.data.frame import as_frame
-from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
+from semlite.errors import Diagnostic, listed, warn
 from semlite.estimators.families import Family, find_family
 from semlite.estimators.regression import Design, Regression, fit_regression
 from semlite.inference.estimates import check_level, estimates_table
@@ -17,12 +17,18 @@ from semlite.inference.parallel import Seed
 from semlite.inference.resample import Outcome, Plan
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, first_rows
 from semlite.models.glm_terms import Rows, Terms, read_design, read_equation
-from semlite.models.mle_options import Errors, is_robust, likelihood_measures
+from semlite.models.likelihood_common import (
+    Errors,
+    is_robust,
+    likelihood_measures,
+    require_convergence,
+)
 from semlite.report.likelihood import likelihood_summary
 from semlite.report.regression_plot import fit_plot
 from semlite.report.text import Summary
 from semlite.runtime import Array
 from semlite.solve.newton import Status
+from semlite.validation import choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,9 +94,8 @@ class GLM:
 
         NaN for a row with a missing predictor or, without `data`, for a row that was not used.
         """
-        if type not in ("response", "link"):
-            raise OptionError(f'type is "response" or "link", not {type!r}.')
-        self._require_convergence("predictions")
+        scale = choice("type", type, ("response", "link"))
+        require_convergence(self.converged, "predictions")
         if data is None:
             eta, index = np.full(len(self._rows.kept), np.nan), self._rows.index
             eta[self._rows.kept] = self._linear_predictor(self._rows.values)
@@ -100,14 +105,14 @@ class GLM:
             warn(diagnostics)
             eta, index = self._linear_predictor(values), frame.index
         with np.errstate(over="ignore"):
-            predicted = eta if type == "link" else self._family.mean(eta)
+            predicted = eta if scale == "link" else self._family.mean(eta)
         return pd.Series(predicted, index, name=self._terms.equation.outcome)
 
     def bootstrap(
         self, draws: int = 1000, seed: Seed = None, n_jobs: int | None = None
     ) -> Bootstrap:
         """Refit on rows drawn with replacement. A separated sample counts as failed."""
-        self._require_convergence("bootstrap")
+        require_convergence(self.converged, "bootstrap")
         terms = self._terms
         values = terms.values(self._fit.coefficients)[0]
         estimand = Estimand(pd.DataFrame(terms.keys), terms.names, values)
@@ -129,7 +134,7 @@ class GLM:
         """The outcome and its fitted mean: over the predictor, with a confidence band, if there
         is just one, and otherwise over the linear predictor."""
         quantile = self._quantile(level)
-        self._require_convergence("plot")
+        require_convergence(self.converged, "plot")
         terms, values, mean = self._terms, self._rows.values, self._family.mean
         single = len(terms.columns) == 1
         x = values[:, 0] if single else self._linear_predictor(values)
@@ -161,10 +166,6 @@ class GLM:
     def _linear_predictor(self, values: Array) -> Array:
         coefficients = self._terms.values(self._fit.coefficients)[0]
         return coefficients[0] + values @ coefficients[1 : values.shape[1] + 1]
-
-    def _require_convergence(self, what: str) -> None:
-        if not self.converged:
-            raise ModelError(f"The fit did not converge, so it gives no {what}. See diagnostics.")
 
 
 def glm(

@@ -95,7 +95,7 @@ def read_equation(text: str) -> Equation:
 @lru_cache(maxsize=64)
 def _equation(text: str) -> Equation:
     model = parse(text)
-    formulas = [formula for section in model.sections for formula in section.formulas]
+    formulas = list(model.formulas)
     if any(section.group or section.level for section in model.sections):
         raise ModelError("glm fits one group and one level. Remove the blocks, or use sem.")
     if model.constraints:

@@ -13,7 +13,7 @@ from semlite.estimators.custom_inputs import Bounds
 from semlite.inference.estimates import estimates_table
 from semlite.inference.parallel import Seed
 from semlite.models.bootstrap import Bootstrap
-from semlite.models.mle_options import Errors, is_robust, likelihood_measures
+from semlite.models.likelihood_common import Errors, is_robust, likelihood_measures
 from semlite.models.mle_solution import Limits, Solution, solve
 from semlite.report.likelihood import likelihood_summary, minimum_summary
 from semlite.report.text import Summary

@@ -18,10 +18,12 @@ from semlite.inference.parallel import Seed
 from semlite.inference.profile import Profile
 from semlite.inference.resample import Outcome, Plan
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap
+from semlite.models.likelihood_common import require_convergence
 from semlite.report.likelihood_plots import curves_plot, surface_plot
 from semlite.runtime import Array
 from semlite.solve.linear import dense
 from semlite.solve.rescaled import Optimum, Problem, search
+from semlite.validation import choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,10 +80,6 @@ class Solution:
                 "The function no longer gives the value that it was fitted with: a variable that "
                 "it reads has changed. Fit it again."
             )
-
-    def require_convergence(self, what: str) -> None:
-        if not self.optimum.converged:
-            raise ModelError(f"The fit did not converge, so it gives no {what}. See diagnostics.")
 
     def inverse_hessian(self) -> tuple[Array, Array]:
         """H⁻¹ with the parameters on a bound held there, and which ones it leaves undetermined."""
@@ -173,8 +171,7 @@ class Solution:
     def plot_surface(
         self, a: str, b: str, kind: str, limits: tuple[Limits, Limits] | None
     ) -> "Figure":
-        if kind not in ("contour", "surface"):
-            raise OptionError(f'kind is "contour" or "surface", not {kind!r}.')
+        kind = choice("kind", kind, ("contour", "surface"))
         places, x = [self.layout.position(a), self.layout.position(b)], self.optimum.x
         if places[0] == places[1]:
             raise OptionError(f"A surface needs two different parameters, not {a} twice.")
@@ -195,7 +192,7 @@ class Solution:
         return surface_plot((a, b), self._quantity, (first, second), heights, optimum, reach, kind)
 
     def bootstrap(self, draws: int, seed: Seed, n_jobs: int | None) -> Bootstrap:
-        self.require_convergence("bootstrap")
+        require_convergence(self.optimum.converged, "bootstrap")
         if self.custom.nrows is None:
             raise ModelError(
                 "The bootstrap cannot tell the rows apart. Let the function return one value for "

@@ -1,13 +1,16 @@
 """The options of `cfa`, `sem`, `growth` and `lavaan`: their names, types and spelling."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, Literal, TypedDict, get_args, get_origin, get_type_hints
 
 import numpy as np
 import pandas as pd
 
-from semlite.errors import OptionError, listed, suggestion
+from semlite.data.given import group_labels
+from semlite.errors import OptionError, suggestion
+from semlite.syntax import Model
+from semlite.validation import choice, flag, several
 
 EstimatorName = Literal[
     "ML", "MLM", "MLMV", "MLMVS", "MLR", "MLF", "GLS", "WLS",
@@ -100,28 +103,13 @@ def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def choice(name: str, value: Any, allowed: Sequence[str]) -> str:
-    """The allowed word that the value spells, in any letter case."""
-    words = {word.lower(): word for word in allowed}
-    if not isinstance(value, str) or value.lower() not in words:
-        near = suggestion(str(value).lower(), words)
-        known = listed((f'"{word}"' for word in allowed), most=20)
-        raise OptionError(f"{name} cannot be {value!r}.{near} Its values are {known}.")
-    return _SYNONYMS.get(value.lower(), words[value.lower()])
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise OptionError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
 def _checked(name: str, value: Any) -> Any:
     kind = _TYPES[name]
     if kind is bool:
         return flag(name, value)
     if get_origin(kind) is Literal:
-        return choice(name, value, get_args(kind))
+        word = choice(name, value, get_args(kind))
+        return _SYNONYMS.get(word, word)
     if kind is int:
         least = {"seed": 0, "n_jobs": -1024}.get(name, 1)
         if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
@@ -141,9 +129,51 @@ def _checked(name: str, value: Any) -> Any:
     return value
 
 
-def several(name: str, value: Any) -> tuple[Any, ...]:
-    if isinstance(value, str):
-        return (value,)
-    if not isinstance(value, Iterable):
-        raise OptionError(f"{name} must be a name or a list of names, not {value!r}.")
-    return tuple(value)
+def is_listwise(options: Mapping[str, Any]) -> bool:
+    return options.get("missing", "listwise") == "listwise"
+
+
+def is_fiml(options: Mapping[str, Any]) -> bool:
+    return options.get("missing") in ("ml", "ml.x")
+
+
+def is_resampled(options: Mapping[str, Any]) -> bool:
+    return options.get("se") == "bootstrap" or options.get("test") == "bollen.stine"
+
+
+def refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) -> None:
+    """An option is obeyed or refused."""
+    given = {name for name, value in options.items() if not _is_off(value)}
+    given |= options.keys() & {"sample_cov_rescale"}
+    if (data is None) == ("sample_cov" not in options):
+        raise OptionError("Pass either data, or sample_cov with sample_nobs, but not both.")
+    grouped = "group" in given or (data is None and len(group_labels(options["sample_cov"])) > 1)
+    drawn = is_resampled(options)
+    needs = [
+        ("sample_mean sample_nobs sample_cov_rescale", data is None, "sample_cov="),
+        ("group cluster sampling_weights ordered aux", data is not None, "data="),
+        ("group_equal", grouped, "several groups: name their column in group="),
+        (
+            "group_equal",
+            "composite.weights" not in options.get("group_equal", ())
+            or any(f.op == "<~" for f in model.formulas),
+            'a composite ("<~") for "composite.weights"',
+        ),
+        ("group_label", "group" in given, "group="),
+        ("group_partial", "group_equal" in given, "group_equal="),
+        ("bootstrap seed n_jobs", drawn, 'se="bootstrap" or test="bollen.stine"'),
+        ("rotation rotation_args", model.has_efa, "an efa() block in the model"),
+        ("aux", "fixed_x" not in given, "fixed_x=False, as it covaries with the predictors"),
+        ("effect_coding", "std_lv" not in given, "std_lv=False, as each sets the factors' scale"),
+    ]
+    for names, met, what in needs:
+        for name in given.intersection(names.split()) if not met else ():
+            raise OptionError(f"{name}= needs {what}.")
+    if data is None and (drawn or not is_listwise(options)):
+        raise OptionError("missing= and the bootstrap need data=, not sample_cov=.")
+    if model.is_two_level and "cluster" not in options:
+        raise OptionError("A model with level: blocks needs cluster=, the column of the clusters.")
+
+
+def _is_off(value: Any) -> bool:
+    return value is False or (isinstance(value, tuple | frozenset) and not value)

@@ -11,34 +11,17 @@ from semlite.data.given import group_labels
 from semlite.data.names import locate_columns
 from semlite.data.sample import Design, Sample, read_grouping, sample_of_moments, sample_of_rows
 from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
-from semlite.estimators.origins import needs_centring
 from semlite.inference.covariance import Inference
 from semlite.model.build import build_table
-from semlite.model.composites import has_composites
 from semlite.model.defaults import Defaults
-from semlite.model.equalities import KINDS
 from semlite.model.limits import check_free
 from semlite.model.misreadings import misreadings
 from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import classify, with_dummies
-from semlite.models.composite_options import composites_cov, for_composites
-from semlite.models.efa_options import rotation_steps
-from semlite.models.estimators import (
-    Estimator,
-    Kind,
-    choose_method,
-    discrepancy_name,
-)
+from semlite.models.estimators import Estimator, Kind, adapted, choose_method, discrepancy_name
+from semlite.models.options import is_listwise, refuse_idle_options
+from semlite.models.shaping import DEFAULTS, shape
 from semlite.syntax import Model
-
-_AUTO = ("fix_first", "fix_single", "var", "cov_lv_x", "cov_y", "th", "delta", "efa")
-DEFAULTS = {
-    "cfa": Defaults(),
-    "sem": Defaults(),
-    "efa": Defaults(bounded_residuals=True),
-    "growth": Defaults(meanstructure=True, int_ov_free=False, int_lv_free=True),
-    "lavaan": Defaults(int_ov_free=False, **{f"auto_{name}": False for name in _AUTO}),  # type: ignore
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +47,7 @@ class Prepared:
 
 def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) -> Prepared:
     """`options` have been through `checked`."""
-    _refuse_idle_options(model, data, options)
+    refuse_idle_options(model, data, options)
     data = None if data is None else as_frame(data)
     build = _from_moments if data is None else _from_rows
     table, sample, kind = build(DEFAULTS[function], model, data, options)
@@ -74,98 +57,8 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     sample = replace(sample, diagnostics=sample.diagnostics + notes)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
-    if has_composites(table):
-        estimator = for_composites(estimator)
-        settings["composites_cov"] = composites_cov(model, options, kind.ordinal)  # for to_r()
-    estimator = replace(estimator, finish=estimator.finish + rotation_steps(table, options))
-    estimator = estimator.centred() if needs_centring(table, sample.groups) else estimator
+    estimator = adapted(estimator, table, sample.groups, options)
     return Prepared(Call(function, model, settings), table, sample, estimator, inference)
-
-
-def _refuse_idle_options(model: Model, data: Any, options: Mapping[str, Any]) -> None:
-    """An option is obeyed or refused."""
-    given = {name for name, value in options.items() if not _is_off(value)}
-    given |= options.keys() & {"sample_cov_rescale"}
-    if (data is None) == ("sample_cov" not in options):
-        raise OptionError("Pass either data, or sample_cov with sample_nobs, but not both.")
-    grouped = "group" in given or (data is None and len(group_labels(options["sample_cov"])) > 1)
-    drawn = options.get("se") == "bootstrap" or options.get("test") == "bollen.stine"
-    exploratory = any(f.efa for section in model.sections for f in section.formulas)
-    needs = [
-        ("sample_mean sample_nobs sample_cov_rescale", data is None, "sample_cov="),
-        ("group cluster sampling_weights ordered aux", data is not None, "data="),
-        ("group_equal", grouped, "several groups: name their column in group="),
-        (
-            "group_equal",
-            "composite.weights" not in options.get("group_equal", ())
-            or any(f.op == "<~" for section in model.sections for f in section.formulas),
-            'a composite ("<~") for "composite.weights"',
-        ),
-        ("group_label", "group" in given, "group="),
-        ("group_partial", "group_equal" in given, "group_equal="),
-        ("bootstrap seed n_jobs", drawn, 'se="bootstrap" or test="bollen.stine"'),
-        ("rotation rotation_args", exploratory, "an efa() block in the model"),
-        ("aux", "fixed_x" not in given, "fixed_x=False, as it covaries with the predictors"),
-        ("effect_coding", "std_lv" not in given, "std_lv=False, as each sets the factors' scale"),
-    ]
-    for names, met, what in needs:
-        for name in given.intersection(names.split()) if not met else ():
-            raise OptionError(f"{name}= needs {what}.")
-    if data is None and (drawn or options.get("missing", "listwise") != "listwise"):
-        raise OptionError("missing= and the bootstrap need data=, not sample_cov=.")
-    if _is_two_level(model) and "cluster" not in options:
-        raise OptionError("A model with level: blocks needs cluster=, the column of the clusters.")
-
-
-def _is_off(value: Any) -> bool:
-    return value is False or (isinstance(value, tuple | frozenset) and not value)
-
-
-def _is_two_level(model: Model) -> bool:
-    return any(section.level is not None for section in model.sections)
-
-
-def shape(
-    defaults: Defaults, model: Model, options: Mapping[str, Any], ngroups: int, ordinal: bool
-) -> Defaults:
-    """The options that shape the table, with the mean structure settled."""
-    chosen = {f.name: options[f.name] for f in fields(Defaults) if f.name in options}
-    if isinstance(coding := chosen.get("effect_coding"), bool):
-        chosen["effect_coding"] = frozenset(("loadings", "intercepts") if coding else ())
-    if ordinal and not isinstance(coding, bool) and "intercepts" in (coding or ()):
-        raise OptionError(
-            'Ordered variables have thresholds, not intercepts: use effect_coding="loadings".'
-        )
-    if "all" in chosen.get("group_equal", ()):
-        chosen["group_equal"] = frozenset(KINDS)
-    chosen["group_partial"] = frozenset("".join(n.split()) for n in chosen.get("group_partial", ()))
-    chosen["composites_cov"] = composites_cov(model, options, ordinal)
-    reasons = {
-        "the model has intercepts": any(f.op == "~1" for s in model.sections for f in s.formulas),
-        "missing data are modelled": options.get("missing") in ("ml", "ml.x"),
-        "variables are ordered": ordinal,
-        "there are two levels": _is_two_level(model),
-        "sample_mean= is given": "sample_mean" in options,
-        "group_equal= names them": bool(
-            {"intercepts", "means"} & {*options.get("group_equal", ())}
-        ),
-        "effect_coding= names them": coding is not True and "intercepts" in (coding or ()),
-        "a growth model is about them": defaults.meanstructure,
-    }
-    needed = [reason for reason, holds in reasons.items() if holds]
-    if needed and options.get("meanstructure") is False:
-        raise OptionError(f"meanstructure=False cannot hold: the means are needed, as {needed[0]}.")
-    usual = (ngroups > 1 and "sample_cov" not in options) or "cluster" in options
-    chosen["meanstructure"] = options.get("meanstructure", bool(needed) or usual)
-    if chosen["meanstructure"] and "sample_cov" in options and "sample_mean" not in options:
-        raise OptionError("The model has a mean structure, so sample_cov= needs sample_mean=.")
-    for name in ("int_ov_free", "int_lv_free"):
-        changed = options.get(name, getattr(defaults, name)) != getattr(defaults, name)
-        if changed and not chosen["meanstructure"]:
-            raise OptionError(f"{name}= needs a mean structure: pass meanstructure=True.")
-    # Continuous least squares estimates the predictors' moments too, as in lavaan.
-    chosen.setdefault("fixed_x", ordinal or discrepancy_name(options, Kind(False, False)) == "ML")
-    return replace(defaults, conditional_x=ordinal and chosen["fixed_x"], **chosen)
 
 
 def _is_unbiased(options: Mapping[str, Any], kind: Kind) -> bool:
@@ -175,7 +68,7 @@ def _is_unbiased(options: Mapping[str, Any], kind: Kind) -> bool:
 def _from_moments(
     defaults: Defaults, model: Model, _: None, options: Mapping[str, Any]
 ) -> tuple[ParameterTable, Sample, Kind]:
-    if any(f.op in ("|", "~*~") for section in model.sections for f in section.formulas):
+    if any(f.op in ("|", "~*~") for f in model.formulas):
         raise OptionError("Thresholds and scale factors need data=, not sample_cov=.")
     labels, kind = group_labels(options["sample_cov"]), Kind(False, False)
     table = build_table(model, shape(defaults, model, options, len(labels), False), labels)
@@ -197,7 +90,7 @@ def _from_rows(
     design = Design(*(options.get(field.name) for field in fields(Design)))
     grouping = read_grouping(frame, design)
     columns = _read_variables(frame, model, options, design)
-    kind = Kind(bool(columns.categories), _is_two_level(model))
+    kind = Kind(bool(columns.categories), model.is_two_level)
     table = build_table(
         with_dummies(model, columns.expansions),
         shape(defaults, model, options, len(grouping.labels), kind.ordinal),
@@ -238,7 +131,7 @@ def _read_variables(
             "ordered= names no dependent variable of the model. Predictors need no declaration: "
             "numbers are used as they are, and categories are dummy-coded."
         )
-    ordered |= {f.lhs for s in model.sections for f in s.formulas if f.op == "|"}
+    ordered |= {f.lhs for f in model.formulas if f.op == "|"}
     for name in set(options.get("aux", ())).intersection(names):
         raise OptionError(f"aux= names {name}, which is in the model. Leave it out of one.")
     return read_columns(
@@ -247,7 +140,7 @@ def _read_variables(
         ordered=ordered & modelled,
         predictors=predictors + _auxiliary(options),
         products=model.products,
-        listwise=options.get("missing", "listwise") == "listwise",
+        listwise=is_listwise(options),
     )
 
 
@@ -255,7 +148,7 @@ def _refuse_absent_outcomes(model: Model, observed: list[str], frame: pd.DataFra
     """Where only outcomes are absent from the data, they may be factors written with "~"."""
     known = {*column_names(frame), *model.products}
     absent = [name for name in observed if name not in known]
-    outcomes = {f.lhs for s in model.sections for f in s.formulas if f.op == "~"}
+    outcomes = {f.lhs for f in model.formulas if f.op == "~"}
     if absent and outcomes.issuperset(absent):
         try:
             locate_columns(frame, absent)
@@ -271,7 +164,7 @@ def _auxiliary(options: Mapping[str, Any]) -> list[str]:
 def _refuse_name_clashes(
     model: Model, observed: list[str], headers: Sequence[str], design: Design
 ) -> None:
-    latent = [f.lhs for s in model.sections for f in s.formulas if f.op in ("=~", "<~")]
+    latent = [f.lhs for f in model.formulas if f.op in ("=~", "<~")]
     if clashes := [name for name in dict.fromkeys(latent) if name in headers]:
         raise ModelError(
             f'{listed(clashes)} stands left of "=~" or "<~", so it is a latent variable, but the '

@@ -10,20 +10,17 @@ import pandas as pd
 
 from semlite.errors import ModelError, OptionError, suggestion
 from semlite.model.table import Role
-from semlite.models.bootstrap import METHOD_NAMES, Method
-from semlite.models.options import choice, flag
-from semlite.models.sem_bootstrap import interval_method
+from semlite.models.interval_methods import METHOD_NAMES, Method, interval_method
 from semlite.report.formats import block_title, blocks, check_digits, check_names
-from semlite.report.tables import Tables
-from semlite.report.tables_estimates import SALIENT, Estimates
-from semlite.report.tables_fit import comparison_table, fit_table
-from semlite.report.tables_record import Table
 from semlite.stats.fit_measures import compared_moments
+from semlite.validation import checked_count, choice, flag
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from semlite.models.fit import Fit
+    from semlite.report.tables import Tables
+    from semlite.report.tables_record import Table
 
 TableName = Literal["fit", "loadings", "pattern", "paths", "variances"]
 Which = TableName | Sequence[TableName] | None
@@ -56,15 +53,15 @@ def plot(
 ) -> "Figure":
     """The path diagram, a panel for each group and level. An exploratory one is standardized."""
     from semlite.report.diagram import path_diagram
+    from semlite.report.tables_estimates import SALIENT
 
     given = _checked(options, DiagramOptions)
     if given.get("values", True):
         fit._analysis.require_convergence("estimates to draw (values=False draws the model alone)")
-    if _is_exploratory(fit):
+    exploratory = fit._call.model.has_efa
+    if exploratory:
         given.setdefault("cutoff", SALIENT)
-    standardized = flag(
-        "standardized", _is_exploratory(fit) if standardized is None else standardized
-    )
+    standardized = flag("standardized", exploratory if standardized is None else standardized)
     return path_diagram(_estimates(fit), fit.group_labels, standardized=standardized, **given)
 
 
@@ -85,8 +82,7 @@ def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
 
     analysis = fit._analysis
     analysis.require_convergence("trajectories")
-    if isinstance(cases, bool) or not isinstance(cases, int) or not 0 <= cases <= 10_000:
-        raise OptionError(f"cases must be a whole number from 0 to 10,000, not {cases!r}.")
+    cases = checked_count("cases", cases, 0, 10_000)
     if not analysis.table.has_means or analysis.table.nlevels > 1:
         raise ModelError("Trajectories need a growth model with means, at one level. Use growth().")
     columns = []
@@ -113,9 +109,11 @@ def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
     return fit_plots.trajectory_plot([list(row) for row in zip(*columns)], cases)
 
 
-def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> Tables:
+def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> "Tables":
     """APA tables of the fit and the estimates: all that apply, or those named in `which`."""
     from semlite.report.methods import cautions, standard_errors
+    from semlite.report.tables import Tables
+    from semlite.report.tables_estimates import Estimates
 
     given = _checked(options, TableOptions)
     fit._analysis.require_convergence("tables")
@@ -125,7 +123,7 @@ def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> 
     digits = check_digits(given.get("digits", 2))
     note = standard_errors(fit._analysis, _intervals(fit, given.get("boot_ci_type")))
     estimates = Estimates(frame, fit.group_labels, level, digits, labels, note)
-    default = ["fit", "pattern" if _is_exploratory(fit) else "loadings", "paths", "variances"]
+    default = ["fit", "pattern" if fit._call.model.has_efa else "loadings", "paths", "variances"]
     asked = default if which is None else which if isinstance(which, list | tuple) else [which]
     made: list[Table] = []
     for name in (choice("which", name, get_args(TableName)) for name in asked):
@@ -177,6 +175,7 @@ def methods(fit: "Fit", boot_ci_type: Method | None = None) -> str:
         call.function,
         call.options,
         fit._estimator.name,
+        fit._estimator.rotation,
         fit._analysis,
         fit._measures,
         fit.diagnostics,
@@ -193,8 +192,11 @@ def to_r(fit: "Fit", file: str | os.PathLike[str] = "data.csv") -> str:
     return r_script(call.function, call.model, call.options, fit._analysis, os.fspath(file))
 
 
-def apa_table(source: Any) -> Tables:
+def apa_table(source: Any) -> "Tables":
     """An APA table of `anova`'s frame, of an `invariance` study, or of a dict of named fits."""
+    from semlite.report.tables import Tables
+    from semlite.report.tables_fit import comparison_table
+
     frame, fits = getattr(source, "table", source), getattr(source, "fits", source)
     if isinstance(frame, pd.DataFrame) and len(frame) and {"chisq", "chisq_diff"} <= set(frame):
         if frame is source:
@@ -211,7 +213,9 @@ def apa_table(source: Any) -> Tables:
     )
 
 
-def _fit_table(fits: Mapping[str, "Fit"]) -> Table:
+def _fit_table(fits: Mapping[str, "Fit"]) -> "Table":
+    from semlite.report.tables_fit import fit_table
+
     measures = {name: {**fit._measures, "ntotal": fit.nobs} for name, fit in fits.items()}
     table = fit_table(measures).with_note(_held_equal(fits))
     in_steps = any(fit._call.function == "sam" for fit in fits.values())
@@ -233,10 +237,6 @@ def _checked(options: Mapping[str, Any], known: type) -> dict[str, Any]:
         raise OptionError(f'There is no option "{name}".{suggestion(name, types)}')
     given = {name: value for name, value in options.items() if value is not None}
     return {name: flag(name, x) if types[name] is bool else x for name, x in given.items()}
-
-
-def _is_exploratory(fit: "Fit") -> bool:
-    return any(row.efa for row in fit._analysis.table.rows)
 
 
 def _estimates(fit: "Fit", level: float = 0.95, kind: Method | None = None) -> pd.DataFrame:

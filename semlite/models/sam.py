@@ -16,7 +16,7 @@ from semlite.inference.two_step import two_step_covariance
 from semlite.inference.two_step_scaling import structural_analysis
 from semlite.model.sam_steps import Step, split
 from semlite.models.fit import Fit
-from semlite.models.options import checked, choice
+from semlite.models.options import checked, is_listwise
 from semlite.models.prepare import Prepared, prepare
 from semlite.models.sam_fit import STRUCTURAL, SamFit
 from semlite.models.sem_bootstrap import with_resampling
@@ -24,6 +24,7 @@ from semlite.solve.threads import one_blas_thread
 from semlite.stats.diagnostics import diagnose
 from semlite.stats.findings import rows_named, variables_of
 from semlite.syntax import parse
+from semlite.validation import choice
 
 _ALLOWED = {
     "estimator": ("ML", "MLR"),
@@ -93,7 +94,7 @@ def _blocks_asked(mm_list: Any) -> list[tuple[str, ...]]:
 def _fit(prepared: Prepared, together: Sequence[Sequence[str]], se: str) -> SamFit:
     steps, sample, options = split(prepared.table, together), prepared.sample, prepared.call.options
     maker, inference = prepared.estimator.discrepancy, replace(prepared.inference, test="standard")
-    if options.get("missing", "listwise") == "listwise":  # as in lavaan, for MLR too
+    if is_listwise(options):  # as in lavaan, for MLR too
         inference = replace(inference, information=options.get("information", "expected"))
     solved = estimate_in_steps(steps, maker, sample.groups, options.get("max_iterations", 500))
     blocks = tuple(

@@ -9,13 +9,13 @@ from semlite.errors import ModelError, OptionError
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis
-from semlite.models.bootstrap import Method
 from semlite.models.estimators import Estimator
 from semlite.models.fit import Fit
-from semlite.models.options import choice, flag
+from semlite.models.interval_methods import Method
 from semlite.report import sam as report
 from semlite.stats.fit_measures import ml_measures
 from semlite.stats.indices import Measures
+from semlite.validation import choice, flag
 
 
 def _structural_measures(analysis: Analysis) -> Measures:

@@ -6,17 +6,17 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from semlite.errors import OptionError, warn
-from semlite.estimators.rotate_start import with_anchors
+from semlite.errors import Diagnostic, warn
 from semlite.inference.analysis import Analysis, analyse
 from semlite.model.build import build_table
 from semlite.models.fit import Fit
-from semlite.models.options import Options, checked
-from semlite.models.prepare import DEFAULTS, Prepared, prepare, shape
-from semlite.models.sem_bootstrap import with_resampling
+from semlite.models.options import Options, checked, is_resampled
+from semlite.models.prepare import Prepared, prepare
+from semlite.models.shaping import DEFAULTS, shape
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.diagnostics import diagnose
 from semlite.syntax import parse
+from semlite.validation import checked_count
 
 
 def cfa(model: str, data: Any = None, **options: Unpack[Options]) -> Fit:
@@ -52,8 +52,11 @@ def fit_model(function: str, model: str, data: Any, options: Mapping[str, Any]) 
 
 def fit_prepared(prepared: Prepared) -> Fit:
     """The fit, without issuing its warnings."""
-    analysis = analyse_prepared(prepared)
-    analysis, notes = with_resampling(analysis, prepared.estimator, prepared.call.options)
+    analysis, notes = analyse_prepared(prepared), tuple[Diagnostic, ...]()
+    if is_resampled(prepared.call.options):
+        from semlite.models.sem_bootstrap import with_resampling
+
+        analysis, notes = with_resampling(analysis, prepared.estimator, prepared.call.options)
     return Fit(prepared.call, prepared.estimator, analysis, diagnose(analysis) + notes)
 
 
@@ -64,7 +67,11 @@ def analyse_prepared(prepared: Prepared) -> Analysis:
         for g, group in enumerate(prepared.sample.groups)
     ]
     max_iterations = prepared.call.options.get("max_iterations", 500)
-    solved = estimator.search(with_anchors(table, discrepancies), discrepancies, max_iterations)
+    if estimator.rotation:
+        from semlite.estimators.rotate_start import with_anchors
+
+        table = with_anchors(table, discrepancies)
+    solved = estimator.search(table, discrepancies, max_iterations)
     for step in estimator.finish:
         solved = step(solved)
     return analyse(prepared.sample, solved, prepared.inference)
@@ -72,11 +79,10 @@ def analyse_prepared(prepared: Prepared) -> Analysis:
 
 def parameter_table(model: str, ngroups: int = 1) -> pd.DataFrame:
     """The model's parameters with the defaults of `sem`, then its definitions and constraints."""
-    if isinstance(ngroups, bool) or not isinstance(ngroups, int) or not 1 <= ngroups <= 10_000:
-        raise OptionError(f"ngroups must be a whole number from 1 to 10,000, not {ngroups!r}.")
+    ngroups = checked_count("ngroups", ngroups, 1, 10_000)
     parsed = parse(model)
     categories: dict[str, int] = {}
-    for formula in (f for section in parsed.sections for f in section.formulas if f.op == "|"):
+    for formula in (f for f in parsed.formulas if f.op == "|"):
         categories[formula.lhs] = max(categories.get(formula.lhs, 0), int(formula.rhs[1:]) + 1)
     defaults = shape(DEFAULTS["sem"], parsed, {}, ngroups, bool(categories))
     table = build_table(parsed, defaults, [""] * ngroups, categories)

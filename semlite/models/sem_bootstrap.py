@@ -4,33 +4,25 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semlite.errors import Diagnostic, ModelError, OptionError
+from semlite.errors import Diagnostic, ModelError, OptionError, warn
 from semlite.estimators.fitting import Solved
 from semlite.inference.analysis import Analysis
 from semlite.inference.bollen_stine import under_the_model
-from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
+from semlite.inference.parallel import Seed, entropy_of, stream
 from semlite.inference.resample import Draws, jackknife, resample
 from semlite.model.table import ParameterTable, Role
-from semlite.models.bootstrap import (
-    LAVAAN_METHODS,
-    Bootstrap,
-    Estimand,
-    Method,
-    bootstrap,
-    quiet_bootstrap,
-    warned,
-)
+from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap, quiet_bootstrap
 from semlite.models.estimators import Estimator
-from semlite.models.options import choice
 from semlite.models.sem_refit import Resampler
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.draws import covariance_of_draws, normal_draws, standardized_draws
 from semlite.stats.parameters import distinct_names, with_defined
+from semlite.validation import checked_count
 
 MOST_VALUES = 200_000_000  # draws × rows of the table, which take 1.6 GB
 
@@ -52,7 +44,9 @@ def monte_carlo(analysis: Analysis, draws: int, seed: Seed) -> Bootstrap:
         raise OptionError('Monte Carlo intervals need standard errors. Fit without se="none".')
     values = normal_draws(analysis.solved, analysis.covariance, draws, stream(entropy_of(seed)))
     sample = Draws(with_defined(analysis.table, values), np.arange(draws))
-    return warned(Bootstrap(_estimand(analysis), sample))
+    result = Bootstrap(_estimand(analysis), sample)
+    warn(result.diagnostics)
+    return result
 
 
 def with_resampling(
@@ -61,8 +55,6 @@ def with_resampling(
     """The analysis with what se="bootstrap" and test="bollen.stine" ask for, if anything."""
     inference, notes = analysis.inference, tuple[Diagnostic, ...]()
     wanted = inference.se == "bootstrap" or inference.test == "bollen.stine"
-    if inference.test == "bollen.stine":
-        _refuse_bollen_stine(analysis)
     if not wanted or not analysis.converged:
         return analysis, notes
     draws = checked_count("bootstrap", options.get("bootstrap", 1000), 2, _most_draws(analysis))
@@ -91,15 +83,6 @@ def kept_draws(analysis: Analysis, estimator: Estimator, n_jobs: int | None) -> 
     return Bootstrap(_estimand(analysis), sample, refits)
 
 
-def interval_method(analysis: Analysis, boot_ci_type: Method | None) -> str:
-    if boot_ci_type is None:
-        return "percentile"
-    name = choice("boot_ci_type", boot_ci_type, get_args(Method))
-    if analysis.draws is None:
-        raise OptionError('boot_ci_type= needs bootstrap draws. Fit with se="bootstrap".')
-    return LAVAAN_METHODS.get(name, name)
-
-
 def with_limits(
     frame: pd.DataFrame, boot: Bootstrap, solved: Solved, level: float, method: str, kind: str = ""
 ) -> pd.DataFrame:
@@ -110,14 +93,6 @@ def with_limits(
     return frame.assign(ci_lower=lower, ci_upper=upper)
 
 
-def _refuse_bollen_stine(analysis: Analysis) -> None:
-    if analysis.sample.groups[0].categories or analysis.table.nlevels > 1:
-        raise OptionError(
-            'test="bollen.stine" needs continuous data at one level. Use a scaled test: '
-            'estimator="WLSMV" for ordered variables, else "MLR".'
-        )
-
-
 def _bollen_stine(
     analysis: Analysis, estimator: Estimator, draws: int, seed: Seed, n_jobs: int | None
 ) -> tuple[float, tuple[Diagnostic, ...]]:
@@ -125,7 +100,7 @@ def _bollen_stine(
         return math.nan, ()
     solved = analysis.solved
     groups = tuple(under_the_model(solved, number) for number in range(solved.table.ngroups))
-    resampler = Resampler(groups, solved, replace(estimator, finish=()))
+    resampler = Resampler(groups, solved, replace(estimator, finish=(), rotation=None))
     sample = resample(resampler.statistics(), resampler.plan(), draws, seed, n_jobs)
     pvalue = np.mean(sample.values > analysis.test.statistic) if len(sample.values) else math.nan
     message = f"{sample.failed} of {draws} Bollen-Stine draws failed, and its p value omits them."

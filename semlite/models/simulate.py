@@ -11,16 +11,16 @@ import pandas as pd
 from semlite.data.sample import Group
 from semlite.errors import ModelError, OptionError, listed, suggestion, warn
 from semlite.inference.analysis import Analysis
-from semlite.inference.parallel import Seed, checked_count, entropy_of, stream
+from semlite.inference.parallel import Seed, entropy_of, stream
 from semlite.model.auxiliary import without_auxiliary
 from semlite.model.composite_cells import ComposedLayout
 from semlite.model.generator import Columns, Equations, Generator, Pool, draw_group
 from semlite.model.population import groups_written, population_table
 from semlite.model.table import Block, Role
-from semlite.models.options import flag
 from semlite.models.prepare import Call
 from semlite.runtime import Array
 from semlite.syntax import Model, parse
+from semlite.validation import checked_count, flag
 
 Shape = float | Sequence[float] | Mapping[str, float]
 MOST_CELLS = 500_000_000  # rows × variables, which take 4 GB

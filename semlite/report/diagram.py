@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,9 @@ from semlite.report.diagram_geometry import ESTIMATE_SIZE, NAME_SIZE, along, len
 from semlite.report.diagram_graph import Content, Graph, graph_of, union
 from semlite.report.diagram_layout import PAGE_WIDTH, Layout, layout
 from semlite.report.diagram_scene import HEAD, Crowded, Scene, Stroke, compose
-from semlite.report.formats import (
-    PLAIN,
-    Block,
-    block_title,
-    blocks,
-    check_digits,
-    check_names,
-    number,
-)
+from semlite.report.figures import PLAIN, new_figure
+from semlite.report.formats import Block, block_title, blocks, check_digits, check_names, number
+from semlite.validation import choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,13 +36,12 @@ def path_diagram(
     stars: bool = False,
     cutoff: float = 0,
     digits: int = 2,
-    direction: Literal["auto", "right", "down"] = "auto",
+    direction: str = "auto",
     labels: Mapping[str, str] | None = None,
     positions: Mapping[str, tuple[float, float]] | None = None,
 ) -> "Figure":
     """Draw a model with its estimates, one panel for each group and level."""
-    if direction not in ("auto", "right", "down"):
-        raise OptionError(f'direction must be "auto", "right" or "down", not {direction!r}.')
+    direction = choice("direction", direction, ("auto", "right", "down"))
     if not isinstance(cutoff, int | float) or not 0 <= cutoff <= 1:
         raise OptionError(f"cutoff must be a standardized loading from 0 to 1, not {cutoff!r}.")
     content = Content(
@@ -156,7 +149,6 @@ def _figure(
     titles: list[str], graphs: list[Graph], panels: list[tuple[Scene, float]], note: str
 ) -> "Figure":
     """A figure just large enough for the panels, so that text and shapes keep their proportion."""
-    from matplotlib.figure import Figure
 
     bounds = [scene.bounds() for scene, _ in panels]
     sizes = [high - low + 2 * MARGIN * (1 + 1j) for low, high in bounds]
@@ -169,7 +161,7 @@ def _figure(
     rows = [sizes[i : i + columns] for i in range(0, len(sizes), columns)]
     heights = [max(z.imag for z in row) + TITLE * any(titles) for row in rows]
     total = complex(columns * width, sum(heights) + TITLE * bool(note))
-    figure = Figure(figsize=(total.real / INCH, total.imag / INCH), dpi=150)
+    figure = new_figure(total.real / INCH, total.imag / INCH, layout=None, dpi=150)
     figure.set_layout_engine("none")
     if note:
         figure.text(0.5, MARGIN / total.imag, note, size=ESTIMATE_SIZE, ha="center")

@@ -115,7 +115,7 @@ def _ranks(graph: Graph, core: list[str], measures: dict[str, list[str]]) -> dic
         reaches |= np.outer(reaches[:, k], reaches[k])
     before = reaches & ~reaches.T
     rank = np.zeros(len(core), int)
-    for i in np.argsort(before.sum(axis=0), kind="stable"):
+    for i in np.argsort(before.sum(axis=0), kind="stable").tolist():
         rank[i] = rank[before[:, i]].max(initial=-1) + 1
 
     covarying = {x for e in graph.edges if e.kind == "covariance" for x in (e.source, e.target)}

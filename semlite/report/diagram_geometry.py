@@ -21,7 +21,7 @@ class Shape:
     def radius(self, offset: np.ndarray | complex) -> np.ndarray:
         """The length of an offset from the centre, in a norm that is 1 on the outline."""
         x, y = np.abs(np.real(offset)) / self.half.real, np.abs(np.imag(offset)) / self.half.imag
-        return np.hypot(x, y) if self.oval else np.maximum(x, y)
+        return np.asarray(np.hypot(x, y) if self.oval else np.maximum(x, y))
 
     def rim(self, direction: complex) -> complex:
         """Where a ray from the centre meets the outline."""

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from semlite.errors import ModelError
-from semlite.report.formats import PLAIN, number
+from semlite.report.figures import PLAIN, despine, new_figure
+from semlite.report.formats import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,7 +26,6 @@ _SCALES = {
 
 def residual_heatmap(residuals: Mapping[str, pd.DataFrame], type: str = "cor") -> "Figure":
     """The lower triangle of each titled matrix, on one colour scale centred on zero."""
-    from matplotlib.figure import Figure
 
     legend, least = _SCALES[type]
     size = max(len(frame) for frame in residuals.values())
@@ -33,7 +33,7 @@ def residual_heatmap(residuals: Mapping[str, pd.DataFrame], type: str = "cor") -
     columns = min(len(residuals), max(2, math.isqrt(len(residuals))))
     rows, side = math.ceil(len(residuals) / columns), min(1 + 0.36 * size, 10)
     side += 0.07 * min(max(len(str(name)) for x in residuals.values() for name in x.index), 60)
-    figure = Figure(figsize=(columns * side + 1, rows * side), dpi=150, layout="compressed")
+    figure = new_figure(columns * side + 1, rows * side, dpi=150, layout="compressed")
     for i, (title, frame) in enumerate(residuals.items(), 1):
         values = np.where(np.tri(len(frame), dtype=bool), frame.to_numpy(float), np.nan)
         down, across = list(map(str, frame.index)), list(map(str, frame.columns))
@@ -51,7 +51,7 @@ def residual_heatmap(residuals: Mapping[str, pd.DataFrame], type: str = "cor") -
         axes.spines[:].set_visible(False)
         axes.set_title(title, fontsize=10, fontweight="bold", **PLAIN)
         if size <= MOST_PRINTED and 0.05 < limit < 100:
-            for y, x in np.argwhere(np.isfinite(values)):
+            for y, x in np.argwhere(np.isfinite(values)).tolist():
                 text = number(values[y, x], 2 if limit < 3 else 1, bounded=type == "cor")
                 color = "white" if abs(values[y, x]) > 0.62 * limit else "black"
                 axes.text(x, y, text, ha="center", va="center", fontsize=7.5, color=color)
@@ -99,10 +99,9 @@ def growth_processes(estimates: pd.DataFrame) -> list[pd.Series]:
 
 def trajectory_plot(panels: list[list[Trajectories]], cases: int = 50) -> "Figure":
     """A row of panels for each repeated measure, with a column for each group."""
-    from matplotlib.figure import Figure
 
     rows, columns = len(panels), len(panels[0])
-    figure = Figure(figsize=(1.4 + 3.6 * columns, 0.6 + 3 * rows), dpi=150, layout="constrained")
+    figure = new_figure(1.4 + 3.6 * columns, 0.6 + 3 * rows, dpi=150)
     grid = figure.subplots(rows, columns, sharey="row", squeeze=False)
     for axes, panel in zip(grid.flat, (panel for row in panels for panel in row)):
         t = panel.times.to_numpy()
@@ -118,7 +117,7 @@ def trajectory_plot(panels: list[list[Trajectories]], cases: int = 50) -> "Figur
         axes.set_xticks(t, list(panel.times.index), **PLAIN)
         axes.set_title(panel.title, fontsize=10, fontweight="bold", **PLAIN)
         axes.set_xlabel("Occasion")
-        axes.spines[["top", "right"]].set_visible(False)
+        despine(axes)
     for axes in grid[:, 0]:
         axes.set_ylabel("Score")
     handles = grid[0, 0].get_legend_handles_labels()

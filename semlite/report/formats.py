@@ -2,22 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 
 from semlite.errors import OptionError, suggestion
-
-# Keeps matplotlib from reading a user's "$x$" as mathematics.
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+from semlite.validation import checked_count
 
 Block = tuple[int, int]  # group and level, from 1; 0 where the model has none
 
 
 def check_digits(digits: int) -> int:
-    if isinstance(digits, bool) or digits not in range(11):
-        raise OptionError(f"digits must be a whole number from 0 to 10, not {digits!r}.")
-    return int(digits)
+    return checked_count("digits", digits, 0, 10)
 
 
 def check_names(option: str, given: Mapping[str, object], estimates: pd.DataFrame) -> None:

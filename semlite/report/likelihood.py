@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 
 from semlite.errors import Diagnostic
-from semlite.report.text import Summary, estimate_lines, heading, line, summary
+from semlite.report.text import Summary, estimate_lines, heading, line, observations, summary
 
 MEASURES = {
     "logl": "Loglikelihood",
@@ -44,9 +44,7 @@ def likelihood_summary(
     lines += [line(name, value) for name, value in settings.items()]
     lines.append(line("Number of model parameters", int(measures["npar"])))
     if not math.isnan(used := measures["ntotal"]):
-        counts = [int(used)] if rows_given in (None, used) else [int(used), rows_given]
-        lines += [line("", "Used", "Total")] if len(counts) > 1 else []
-        lines.append(line("Number of observations", *counts))
+        lines += observations(int(used), rows_given)
     if fit_measures and fit.converged:
         lines += heading("Loglikelihood and Information Criteria")
         lines += [line(MEASURES[name], measures[name]) for name in MEASURES if name in measures]

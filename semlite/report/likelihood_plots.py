@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+from semlite.report.figures import BLUE, GREY, ORANGE, despine, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,7 +19,7 @@ def curves_plot(
     cutoff: float | None,
 ) -> "Figure":
     """Each curve over `grid`, the first one in full. `cutoff` is the height of the 95% limits."""
-    figure = _figure(5.6, 3.8)
+    figure = new_figure(5.6, 3.8)
     axes = figure.add_subplot()
     for (name, heights), color, style in zip(curves.items(), (BLUE, ORANGE), ("-", "--")):
         axes.plot(grid, heights, style, color=color, label=name)
@@ -30,7 +30,7 @@ def curves_plot(
     axes.set_xlabel(label, parse_math=False)
     axes.set_ylabel(quantity)
     axes.locator_params(axis="x", nbins=6)
-    axes.spines[["top", "right"]].set_visible(False)
+    despine(axes)
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
 
@@ -45,7 +45,7 @@ def surface_plot(
     kind: str,
 ) -> "Figure":
     """Contours or a 3D surface of `heights[j, i]`, from the optimum to `reach` above or below."""
-    figure = _figure(6.0, 4.6)
+    figure = new_figure(6.0, 4.6)
     best = optimum[2]
     low, high = sorted([best, best + reach])
     colors = "viridis" if reach < 0 else "viridis_r"
@@ -66,9 +66,3 @@ def surface_plot(
     axes.set_ylabel(labels[1], parse_math=False)
     axes.locator_params(nbins=5)
     return figure
-
-
-def _figure(width: float, height: float) -> "Figure":
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(width, height), layout="constrained")

@@ -1,11 +1,12 @@
 """Exploratory factors in a summary: the rotation, and the loadings as a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.model.layout import Layout
 from semlite.report.text import heading, line, number
@@ -13,10 +14,13 @@ from semlite.runtime import Array
 from semlite.stats.factors import explained_variances, factor_correlations, loading_matrix
 from semlite.stats.parameters import standardized_solution
 
+if TYPE_CHECKING:
+    from semlite.estimators.rotate import Rotation
+
 SHOWN, DOTTED, LEVEL = 0.3, 0.1, 0.01
 
 
-def rotation_lines(analysis: Analysis, rotation: Rotation) -> list[str]:
+def rotation_lines(analysis: Analysis, rotation: "Rotation") -> list[str]:
     if rotation.method == "none":
         return ["", line("Rotation method", "NONE")]
     rank = sum(row.free for row in analysis.table.rows) - analysis.npar
@@ -63,7 +67,7 @@ def _block_lines(layout: Layout, own: pd.DataFrame, tested: bool) -> list[str]:
     lines = heading(f"Standardized loadings ({key})")
     lines += _aligned([*factors, "Unique", "Communality"], rows)
     lines += _explained(layout, loadings)
-    if len(factors) > 1 and any(value_of[a, "~~", b] for a, b in _pairs(factors)):
+    if len(factors) > 1 and any(value_of[a, "~~", b] for a, b in combinations(factors, 2)):
         lines += heading("Factor correlations")
         rows = [
             [b]
@@ -73,10 +77,6 @@ def _block_lines(layout: Layout, own: pd.DataFrame, tested: bool) -> list[str]:
         ]
         lines += _aligned(factors, rows)
     return lines
-
-
-def _pairs(factors: Sequence[str]) -> Iterator[tuple[str, str]]:
-    return ((a, b) for j, b in enumerate(factors) for a in factors[:j])
 
 
 def _explained(layout: Layout, loadings: pd.DataFrame) -> list[str]:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+from semlite.report.figures import BLUE, GREY, ORANGE, despine, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 
 def scree_plot(table: pd.DataFrame, nfactors: int, quantile: float) -> "Figure":
     """The eigenvalues beside those of unrelated variables. The kept ones are filled."""
-    from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.6, 3.6), layout="constrained")
+    figure = new_figure(5.6, 3.6)
     axes, observed = figure.add_subplot(), table["eigenvalue"]
     style = {"color": BLUE, "marker": "o", "markersize": 5 if len(table) <= 40 else 3}
     axes.plot(observed, markerfacecolor="white", label="data", **style)  # type: ignore[arg-type]
@@ -24,6 +23,6 @@ def scree_plot(table: pd.DataFrame, nfactors: int, quantile: float) -> "Figure":
     axes.set(xlabel="component", ylabel="eigenvalue", ylim=(min(0, observed.min()), None))
     axes.set_title(f"Parallel analysis suggests {nfactors} factor{'s' * (nfactors != 1)}")
     axes.locator_params(axis="x", integer=True)
-    axes.spines[["top", "right"]].set_visible(False)
+    despine(axes)
     axes.legend(frameon=False)
     return figure

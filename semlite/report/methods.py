@@ -3,17 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from semlite.errors import Diagnostic, listed
+from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.model.growth import growth_factors, is_level, lagged_effects
 from semlite.model.table import Block, Parameter, ParameterTable, Role
 from semlite.report.formats import number, p_value
 from semlite.report.tables_fit import degrees, reported_fit
+from semlite.report.text import version
 
 _ESTIMATORS = {
     "ML": "maximum likelihood",
@@ -58,6 +59,7 @@ def methods_paragraph(
     function: str,
     options: Mapping[str, Any],
     estimator: str,
+    rotation: Rotation | None,
     analysis: Analysis,
     measures: Mapping[str, float],
     diagnostics: Sequence[Diagnostic],
@@ -67,6 +69,7 @@ def methods_paragraph(
     """`held_equal` stands in for the equalities as read off the table, unless it is empty."""
     sentences = [
         *_estimation(function, options, estimator, analysis),
+        *_rotation(analysis.table, rotation),
         *_rows(analysis, options),
         *_scales(analysis.table, options),
         *_time_scores(analysis.table),
@@ -123,7 +126,7 @@ def _estimation(
     asked = options.get("estimator", "WLSMV" if first.categories else estimator)
     method += f" ({asked})" * (asked != estimator)
     article = "an" if kind[0] == "e" else "a"
-    yield f"We fitted {article} {kind} by {method} in semlite {version('semlite')}."
+    yield f"We fitted {article} {kind} by {method} in semlite {version()}."
     if function == "sam":
         yield (
             "The measurement model was estimated first and the structural model after it "
@@ -137,13 +140,14 @@ def _estimation(
             f"We treated {which} as ordinal, with normal latent responses, in the "
             f"{options.get('parameterization', 'delta')} parameterization."
         )
-    if len({row.lhs for row in table.rows if row.efa}) > 1:
-        rotation = options.get("rotation", "geomin").lower()
-        chosen = {**options, **options.get("rotation_args", {})}.get("orthogonal", False)
-        orthogonal = {"varimax": True, "promax": False}.get(rotation, chosen)
-        how = "rotated toward a target" if rotation == "target" else f"rotated by {rotation}"
-        how += " and kept uncorrelated" if orthogonal else " and allowed to correlate"
-        yield f"The factors were {'not rotated' if rotation == 'none' else how}."
+
+
+def _rotation(table: ParameterTable, rotation: Rotation | None) -> Iterator[str]:
+    if rotation and len({row.lhs for row in table.rows if row.efa}) > 1:
+        method = rotation.method
+        how = "rotated toward a target" if method == "target" else f"rotated by {method}"
+        how += " and kept uncorrelated" if rotation.orthogonal else " and allowed to correlate"
+        yield f"The factors were {'not rotated' if method == 'none' else how}."
 
 
 def _rows(analysis: Analysis, options: Mapping[str, Any]) -> Iterator[str]:

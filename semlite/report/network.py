@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from semlite.errors import OptionError
-from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+from semlite.report.figures import BLUE, GREY, ORANGE, new_figure
+from semlite.validation import choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,13 +18,11 @@ MOST_EDGES = 5000  # more than these only hide each other
 def network_plot(partial: pd.DataFrame, layout: Layout, minimum: float, title: str) -> "Figure":
     """An edge's width shows its strength; a negative one is dashed, to tell it apart in print."""
     from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
-    if str(layout).lower() not in ("spring", "circle"):
-        raise OptionError(f'layout is "spring" or "circle", not {layout!r}.')
+    spring = choice("layout", layout, ("spring", "circle")) == "spring"
     size, weights = len(partial), partial.to_numpy() - np.eye(len(partial))
-    places = spring_layout(np.abs(weights)) if layout.lower() == "spring" else circle_layout(size)
+    places = spring_layout(np.abs(weights)) if spring else circle_layout(size)
     rows, columns = np.nonzero(np.triu(weights * (np.abs(weights) >= minimum)))
     drawn = np.argsort(np.abs(weights[rows, columns]))[-MOST_EDGES:]  # the strongest on top
     if len(drawn) < len(rows):
@@ -34,7 +32,7 @@ def network_plot(partial: pd.DataFrame, layout: Layout, minimum: float, title: s
     full = max(float(np.abs(values).max(initial=0)), 0.1)
 
     inches = float(np.clip(1.7 * np.sqrt(size), 4.5, 14))
-    figure = Figure(figsize=(inches, inches + 0.4), layout="constrained")
+    figure = new_figure(inches, inches + 0.4)
     axes = figure.add_subplot(aspect="equal", xlim=(-1.2, 1.2), ylim=(-1.2, 1.2), title=title)
     axes.set_axis_off()
     if len(values):

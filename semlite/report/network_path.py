@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from semlite.report.figures import BLUE, GREY, despine, new_figure
 from semlite.report.network import short_name
-from semlite.report.sampling_plots import BLUE, GREY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,6 @@ CRITERIA = {"cv_loss": ("cross-validation loss", "--"), "ebic": ("EBIC", ":")}
 def path_plot(partial: Mapping[float, pd.DataFrame], choices: Mapping[str, float]) -> "Figure":
     """A curve for each pair that has an edge somewhere; the strongest are named."""
     from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
 
     penalties = np.array(list(partial))
     names = [short_name(name) for name in partial[penalties[0]].index]
@@ -29,7 +28,7 @@ def path_plot(partial: Mapping[float, pd.DataFrame], choices: Mapping[str, float
     strength = np.abs(curves).sum(axis=1)
     order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
 
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    figure = new_figure(7.5, 4.5)
     axes = figure.add_subplot(ylabel="partial correlation")
     if len(order) > MOST_CURVES:
         axes.set_title(f"The {MOST_CURVES:,} strongest of {len(order):,} edges")
@@ -50,9 +49,8 @@ def path_plot(partial: Mapping[float, pd.DataFrame], choices: Mapping[str, float
 
 def criteria_plot(table: pd.DataFrame, choices: Mapping[str, float]) -> "Figure":
     """A panel for each criterion among `choices`, with its least value marked."""
-    from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(4.4 * len(choices), 3.6), layout="constrained")
+    figure = new_figure(4.4 * len(choices), 3.6)
     for place, (name, best) in enumerate(choices.items(), start=1):
         axes = figure.add_subplot(1, len(choices), place, ylabel=CRITERIA[name][0])
         axes.plot(table.index, table[name], color=BLUE, marker="o", markersize=3)
@@ -70,4 +68,4 @@ def _penalty_axis(axes: "Axes", penalties: np.ndarray, choices: Mapping[str, flo
     for name, penalty in choices.items():
         axes.axvline(penalty, color="black", linewidth=1, linestyle=CRITERIA[name][1])
     axes.set_xlabel("penalty")
-    axes.spines[["top", "right"]].set_visible(False)
+    despine(axes)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from semlite.errors import Diagnostic
-from semlite.report.text import Summary, estimate_lines, heading, line, summary
+from semlite.report.text import Summary, estimate_lines, heading, line, observations, summary
 
 MOST_EDGES = 300
 CRITERIA = {
@@ -31,10 +31,7 @@ def network_summary(
     lines += [line(label, value) for label, value in facts.items()]
     if measures is not None:
         lines.append(line("Number of edges", int(measures["edges"])))
-    if nobs[0] < nobs[1]:
-        lines += ["", line("", "Used", "Total"), line("Number of observations", *nobs)]
-    else:
-        lines += ["", line("Number of observations", nobs[0])]
+    lines += ["", *observations(*nobs)]
     if measures is None:
         return summary(lines, diagnostics)
 

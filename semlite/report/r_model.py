@@ -13,7 +13,7 @@ from itertools import groupby
 
 from semlite.model.table import ParameterTable
 from semlite.model.variables import sections_by_group
-from semlite.syntax import Formula, Model, Modifier
+from semlite.syntax import Formula, Model, Modifier, numeral
 from semlite.syntax.expressions import Call, Chain, Expression, Label, Number
 
 _RESERVED = "if else repeat while function for in next break TRUE FALSE NULL Inf NaN NA"
@@ -38,10 +38,6 @@ def safe_names(names: Iterable[str]) -> dict[str, str]:
     return safe
 
 
-def numeral(value: float) -> str:
-    return repr(float(value)).removesuffix(".0")
-
-
 def parameter_names(table: ParameterTable, safe: Mapping[str, str]) -> dict[str, str]:
     """Each row's name, such as "f=~x2.g2", in safe names."""
     names = {}
@@ -57,7 +53,7 @@ def model_lines(
     model: Model, table: ParameterTable, groups: list[str], safe: Mapping[str, str]
 ) -> list[str]:
     labels = safe_names(
-        [m.label for s in model.sections for f in s.formulas for m in f.modifiers if m.label]
+        [m.label for f in model.formulas for m in f.modifiers if m.label]
         + [definition.name for definition in model.definitions]
     )
     # In lavaan a labelled parameter no longer answers to its name.

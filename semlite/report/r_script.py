@@ -14,8 +14,8 @@ from semlite.data.sample import Sample
 from semlite.inference.analysis import Analysis
 from semlite.model.table import ParameterTable, Role
 from semlite.model.variables import with_dummies
-from semlite.report.r_model import model_lines, numeral, parameter_names, safe_names
-from semlite.syntax import Model
+from semlite.report.r_model import model_lines, parameter_names, safe_names
+from semlite.syntax import Model, numeral
 
 _COLUMNS = ("group", "cluster", "sampling_weights", "aux")  # options that name columns
 _LOGICALS = (
@@ -175,7 +175,7 @@ def _terms(name: str, model: Model, sample: Sample) -> dict[str, tuple[str, ...]
 
 
 def _expansions(model: Model, sample: Sample, observed: list[str]) -> dict[str, tuple[str, ...]]:
-    predictors = {f.rhs for section in model.sections for f in section.formulas if f.op == "~"}
+    predictors = {f.rhs for f in model.formulas if f.op == "~"}
     return {name: tuple(_terms(name, model, sample)) for name in predictors.difference(observed)}
 
 

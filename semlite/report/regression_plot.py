@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from semlite.report.sampling_plots import BLUE, GREY, ORANGE
+from semlite.report.figures import BLUE, GREY, ORANGE, despine, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,9 +22,8 @@ def fit_plot(
     band: tuple[np.ndarray, np.ndarray, str] | None,
 ) -> "Figure":
     """The rows, their means in bins (which show a binary outcome's trend), and the fitted curve."""
-    from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6.0, 4.2), layout="constrained")
+    figure = new_figure(6.0, 4.2)
     axes = figure.add_subplot()
     shown = np.random.default_rng(0).permutation(len(x))[:MOST_POINTS]
     label = "rows" if len(shown) == len(x) else f"{MOST_POINTS:,} of {len(x):,} rows"
@@ -38,7 +37,7 @@ def fit_plot(
         axes.plot(*means, "o", color=ORANGE, markersize=5, label="binned means")
     axes.set_xlabel(names[0], parse_math=False)
     axes.set_ylabel(names[1], parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
+    despine(axes)
     figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
     return figure
 

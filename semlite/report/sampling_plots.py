@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from semlite.report.figures import BLUE, GREY, ORANGE, despine, new_figure
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_PANELS = 36
-BLUE, ORANGE, GREY = "#4477aa", "#cc5500", "#555555"
 
 
 def draws_plot(draws: pd.DataFrame, marks: np.ndarray, interval: str) -> "Figure":
@@ -48,17 +49,16 @@ def power_plot(power: pd.DataFrame, error: pd.DataFrame) -> "Figure":
 
 
 def _panels(titles: list[str]) -> tuple["Figure", list["Axes"]]:
-    from matplotlib.figure import Figure
 
     columns = len(titles) if len(titles) <= 3 else math.ceil(math.sqrt(len(titles)))
     rows = math.ceil(len(titles) / columns)
     width, height = (4.8, 3.0) if len(titles) == 1 else (2.8, 2.1)
-    figure = Figure(figsize=(width * columns, height * rows + 0.4), layout="constrained")
+    figure = new_figure(width * columns, height * rows + 0.4)
     panels = [figure.add_subplot(rows, columns, place + 1) for place in range(len(titles))]
     for axes, title in zip(panels, titles):
         short = title if len(title) <= 34 else f"{title[:16]}…{title[-16:]}"
         axes.set_title(short, fontsize=10, parse_math=False)
-        axes.spines[["top", "right"]].set_visible(False)
+        despine(axes)
     return figure, panels
 
 

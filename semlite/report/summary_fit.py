@@ -1,15 +1,19 @@
 """The part of a summary above the estimates: the sample, the tests and the fit measures."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import import_module
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from semlite.estimators.rotate import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import pvalue
+from semlite.model.levels import LEVELS
+from semlite.model.table import Role
 from semlite.report.loadings import rotation_lines
-from semlite.report.text import heading, line
+from semlite.report.text import heading, line, version
+
+if TYPE_CHECKING:
+    from semlite.estimators.rotate import Rotation
 
 CORRECTIONS = {
     "satorra.bentler": "Satorra-Bentler correction",
@@ -20,10 +24,9 @@ CORRECTIONS = {
 _INTERVAL = "90 Percent confidence interval - "
 
 
-def header_lines(analysis: Analysis, estimator: str, rotation: Rotation | None) -> list[str]:
+def header_lines(analysis: Analysis, estimator: str, rotation: "Rotation | None") -> list[str]:
     steps, table = analysis.solved.outcome.iterations, analysis.table
     ending = "ended normally" if analysis.converged else "did NOT end normally"
-    version = import_module("semlite").__version__
     free = sum(row.free for row in analysis.solved.problem.structure.table.rows)
     inequalities = sum(c.op != "==" for c in table.constraints)
     counts = {
@@ -31,7 +34,7 @@ def header_lines(analysis: Analysis, estimator: str, rotation: Rotation | None) 
         "inequality constraints": inequalities,
     }
     return [
-        f"semlite {version} {ending} after {steps} iteration{'s' * (steps != 1)}",
+        f"semlite {version()} {ending} after {steps} iteration{'s' * (steps != 1)}",
         "",
         line("Estimator", estimator),
         line("Optimization method", "NEWTON"),
@@ -169,7 +172,7 @@ def fit_measure_lines(analysis: Analysis, measures: Mapping[str, float]) -> list
     lines += plain(rmsea("RMSEA")) + robust(rmsea("Robust RMSEA"))
     if "srmr_within" in measures:
         lines += heading("Standardized Root Mean Square Residual (corr metric)")
-        lines += plain({f"srmr_{at}": f"SRMR ({at} covariance matrix)" for at in _LEVELS})
+        lines += plain({f"srmr_{at}": f"SRMR ({at} covariance matrix)" for at in LEVELS})
     else:
         lines += heading("Standardized Root Mean Square Residual") + both("SRMR", "srmr")
     if "gfi" in measures:
@@ -185,19 +188,16 @@ def fit_measure_lines(analysis: Analysis, measures: Mapping[str, float]) -> list
         labels |= plain_indices | {f"{n}_robust": f"Robust {t}" for n, t in plain_indices.items()}
         for name, label in (labels | {"srmr": "SRMR"}).items():
             if f"{name}_between" in measures:
-                values = [measures.get(f"{name}_{at}", np.nan) for at in _LEVELS]
+                values = [measures.get(f"{name}_{at}", np.nan) for at in LEVELS]
                 lines.append(line(label, *(map(_whole, values) if name[:2] == "df" else values)))
     return lines
-
-
-_LEVELS = ("within", "between")
 
 
 def inference_lines(analysis: Analysis) -> list[str]:
     inference, lines = analysis.inference, heading("Parameter Estimates")
     ordinal = [block for block in analysis.table.blocks if block.variables.categories]
     if ordinal:
-        theta = any(row.op == "~*~" and row.role.name == "DERIVED" for row in ordinal[0].rows)
+        theta = any(row.op == "~*~" and row.role is Role.DERIVED for row in ordinal[0].rows)
         lines.append(line("Parameterization", "Theta" if theta else "Delta"))
     sandwich = inference.se == "robust.huber.white"
     lines.append(line("Standard errors", "Sandwich" if sandwich else inference.se.capitalize()))

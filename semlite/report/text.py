@@ -5,6 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 
 from semlite.errors import Diagnostic
 
@@ -59,6 +60,17 @@ def line(label: str, *values: object) -> str:
     for position, value in enumerate(values):
         text += " " + number(value).rjust(WIDTH + 12 * position - len(text) - 1)
     return text.rstrip()
+
+
+def observations(used: int, total: int | None) -> list[str]:
+    if total in (None, used):
+        return [line("Number of observations", used)]
+    return [line("", "Used", "Total"), line("Number of observations", used, total)]
+
+
+def version() -> str:
+    """Looked up when asked for, as the package's root imports this module."""
+    return import_module("semlite").__version__
 
 
 def heading(title: str) -> list[str]:

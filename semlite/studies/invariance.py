@@ -16,9 +16,10 @@ from semlite.inference.analysis import Analysis
 from semlite.model.build import build_table
 from semlite.model.defaults import Defaults
 from semlite.models.fit import Fit
-from semlite.models.options import Options, checked, choice
-from semlite.models.prepare import DEFAULTS, Call, Prepared, prepare, shape
+from semlite.models.options import Options, checked
+from semlite.models.prepare import Call, Prepared, prepare
 from semlite.models.sem import analyse_prepared, fit_prepared
+from semlite.models.shaping import DEFAULTS, shape
 from semlite.report.text import number, summary
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.comparison import difference_test
@@ -26,6 +27,7 @@ from semlite.stats.effect_sizes import dmacs, item_curve
 from semlite.studies import invariance_input as given
 from semlite.studies.invariance_models import STEPS, Key, Plan
 from semlite.syntax import parse
+from semlite.validation import choice
 
 _TEST = ["chisq_diff", "df_diff", "pvalue"]
 _ROBUST = ["cfi_robust", "rmsea_robust"]

@@ -1,6 +1,6 @@
 """What `invariance` is asked: the model, its repeated factors, and the equalities to leave out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,6 +8,7 @@ from semlite.data.sample import Group
 from semlite.errors import DataError, ModelError, OptionError, listed, suggestion
 from semlite.studies.invariance_models import Key, Plan
 from semlite.syntax import Model, Modifier, quoted
+from semlite.validation import as_listed
 
 
 def check_measurement_model(model: Model) -> None:
@@ -33,14 +34,14 @@ def occasions(model: Model, repeated: Any) -> list[tuple[str, ...]]:
     """Each repeated factor and item, as its names at all occasions. Items match by position."""
     if repeated is None:
         return []
-    given = _names("repeated", repeated.values() if isinstance(repeated, Mapping) else repeated)
+    given = as_listed("repeated", repeated.values() if isinstance(repeated, Mapping) else repeated)
     items: dict[str, list[str]] = {}
     for f in model.sections[0].formulas:
         if f.op == "=~":
             items.setdefault(f.lhs, []).append(f.rhs)
     series: list[tuple[str, ...]] = []
     for construct in [given] if all(isinstance(name, str) for name in given) else given:
-        factors = tuple(map(str, _names("repeated", construct)))
+        factors = tuple(map(str, as_listed("repeated", construct)))
         for name in (name for name in factors if name not in items):
             raise OptionError(
                 f'repeated= names "{name}", which is no factor.{suggestion(name, items)}'
@@ -101,16 +102,12 @@ def released_sets(plan: Plan, names: Any) -> frozenset[Key]:
     rows = [row for row in plan.rows if plan.key(row) in plan.sets]
     exact = {row.name: plan.key(row) for row in rows}
     known = {bare(name): key for name, key in exact.items()}
-    wanted = [str(name) for name in _names("partial", [names] if isinstance(names, str) else names)]
+    wanted = [
+        str(name) for name in as_listed("partial", [names] if isinstance(names, str) else names)
+    ]
     for name in (name for name in wanted if bare(name) not in known):
         raise OptionError(
             f'partial= names "{name}", which is no loading, intercept, threshold or residual '
             f"variance that the sequence holds equal.{suggestion(bare(name), known)}"
         )
     return frozenset(exact.get(name) or known[bare(name)] for name in wanted)
-
-
-def _names(option: str, value: Any) -> list[Any]:
-    if isinstance(value, str) or not isinstance(value, Iterable):
-        raise OptionError(f"{option}= takes a list of names, not {value!r}.")
-    return list(value)

@@ -12,8 +12,7 @@ from itertools import groupby
 
 from semlite.errors import listed
 from semlite.model.table import Block, Parameter, Role
-from semlite.report.r_model import numeral
-from semlite.syntax import quoted
+from semlite.syntax import numeral, quoted
 
 Key = tuple[str, str, str]
 STEPS = ("configural", "thresholds", "metric", "scalar", "strict")

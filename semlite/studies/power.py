@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,16 +14,17 @@ from semlite.estimators.fitting import Solved
 from semlite.estimators.signs import with_positive_first_loadings
 from semlite.inference.analysis import Analysis, analyse
 from semlite.inference.chi_square import ChiSquare, pvalue
-from semlite.inference.parallel import Seed, checked_count, entropy_of, run_tasks, stream
+from semlite.inference.parallel import Seed, entropy_of, run_tasks, stream
 from semlite.inference.resample import Draws, Outcome, attempt
 from semlite.model.population import groups_written
 from semlite.models.bootstrap import chosen_rows, first_rows
 from semlite.models.fit import Fit
-from semlite.models.options import checked, choice
-from semlite.models.prepare import DEFAULTS, prepare
+from semlite.models.options import checked
+from semlite.models.prepare import prepare
 from semlite.models.sem import fit_prepared
 from semlite.models.sem_bootstrap import MOST_VALUES, estimated_names, with_resampling
 from semlite.models.sem_refit import refitter
+from semlite.models.shaping import DEFAULTS
 from semlite.models.simulate import Shape, Simulator, as_list, simulator_of_fit, simulator_of_text
 from semlite.report.sampling_plots import power_plot
 from semlite.runtime import Array
@@ -33,6 +33,7 @@ from semlite.stats.diagnostics import inadmissible
 from semlite.stats.parameters import estimates_and_limits, with_defined
 from semlite.studies.truth import population_values
 from semlite.syntax import parse
+from semlite.validation import check_probability, checked_count, choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,8 +155,7 @@ def power(
     `kurtosis`, `standardized` and `cluster_size`. `model` is fitted by `function` with `options`.
     A parameter counts as detected where its 1 − `alpha` interval leaves out 0.
     """
-    if not isinstance(alpha, Real) or not 0 < alpha < 1:
-        raise OptionError(f"alpha must lie between 0 and 1, such as 0.05, not {alpha!r}.")
+    check_probability("alpha", alpha, 0.05)
     simulator = _simulator(population, skewness, kurtosis, standardized, cluster_size)
     sizes = sorted({simulator.checked_size(size) for size in as_list(nobs, 1)})
     function, entropy = choice("function", function, list(DEFAULTS)), entropy_of(seed)
@@ -192,7 +192,7 @@ def _pilot(
 ) -> Fit:
     """The model on one large sample: this checks it once, and gives every replication its start."""
     model, design = parse(text), {}
-    if any(formula.efa for section in model.sections for formula in section.formulas):
+    if model.has_efa:
         raise ModelError("Rotated factors have no fixed order, so power() takes no efa() blocks.")
     if len(simulator.groups) > 1:
         design["group"] = simulator.group_column

@@ -10,7 +10,7 @@ from semlite.syntax.statements import (
     Position,
     Section,
 )
-from semlite.syntax.tokens import quoted
+from semlite.syntax.tokens import numeral, quoted
 
 __all__ = [
     "Constraint",
@@ -20,6 +20,7 @@ __all__ = [
     "Modifier",
     "Position",
     "Section",
+    "numeral",
     "parse",
     "parse_constraints",
     "quoted",

@@ -90,3 +90,16 @@ class Model:
     definitions: tuple[Definition, ...]
     constraints: tuple[Constraint, ...]
     products: Mapping[str, tuple[str, ...]] = field(hash=False)
+
+    @property
+    def formulas(self) -> tuple[Formula, ...]:
+        """Those of all groups and levels."""
+        return tuple(formula for section in self.sections for formula in section.formulas)
+
+    @property
+    def is_two_level(self) -> bool:
+        return any(section.level is not None for section in self.sections)
+
+    @property
+    def has_efa(self) -> bool:
+        return any(formula.efa for formula in self.formulas)

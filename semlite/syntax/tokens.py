@@ -71,6 +71,11 @@ def quoted(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def numeral(value: float) -> str:
+    """A number as it is written in a model, with all its digits."""
+    return repr(float(value)).removesuffix(".0")
+
+
 def _reads_as_itself(name: str) -> bool:
     unchanged = name.translate(_PLAIN).translate(_LIGATURES) == name
     return unchanged and name[0].isalpha() and all(map(_fits_in_name, name))
