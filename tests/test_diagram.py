@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.patches import Ellipse, PathPatch, Rectangle
 
 from semlite.errors import ModelError, OptionError
-from semlite.report.diagram import path_diagram
+from semlite.report.diagram.drawing import path_diagram
 
 
 def table(model):

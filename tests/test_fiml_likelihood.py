@@ -12,9 +12,9 @@ from scipy.stats import multivariate_normal
 import semlite as sl
 from semlite.data import patterns
 from semlite.data.moments import Moments
-from semlite.estimators import fiml_likelihood
-from semlite.estimators.fiml_likelihood import expect, precision_hessian, triangle
-from semlite.estimators.fiml_saturated import saturate
+from semlite.estimators.fiml import likelihood as fiml_likelihood
+from semlite.estimators.fiml.likelihood import expect, precision_hessian, triangle
+from semlite.estimators.fiml.saturated import saturate
 from semlite.model.ram import augmented, implied
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import semlite as sl
-from semlite.estimators.families import FAMILIES
+from semlite.estimators.glm.families import FAMILIES
 
 REFERENCE = json.loads((Path(__file__).parent / "reference" / "glm.json").read_text())
 OUTCOMES = {"gaussian": "x4", "binomial": "high", "poisson": "count"}

@@ -2,6 +2,10 @@
 
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
+
+import semlite as sl
 
 SCRIPT = """
 import sys
@@ -19,3 +23,16 @@ def test_a_plain_fit_leaves_the_rest_unloaded():
     loaded = [name for name in done.stdout.split() if name.startswith(("semlite.", "matplotlib"))]
     assert "semlite.report.summary" in loaded
     assert [name for name in loaded if any(part in name for part in UNUSED)] == []
+
+
+def test_the_wheel_lists_every_package():
+    root = Path(__file__).parent.parent
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {
+        ".".join(p.parent.relative_to(root).parts) for p in root.glob("semlite/**/__init__.py")
+    }
+    assert set(listed) == found | {"semlite_grammar"}
+
+
+def test_every_public_name_exists():
+    assert all(hasattr(sl, name) for name in sl.__all__)

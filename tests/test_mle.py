@@ -15,7 +15,7 @@ from scipy import stats
 import semlite as sl
 from semlite import runtime
 from semlite.solve.newton import Point
-from semlite.solve.rescaled import Problem, search
+from semlite.solve.unknown_units import Problem, search
 
 WALKS = np.array([294.0, 262, 196, 79, 191, 677])
 START, POSITIVE = {"mu": 0, "sigma": 1}, {"sigma": (0, None)}

@@ -114,13 +114,18 @@ def test_scores_are_posterior_modes_with_covariates_and_gaps():
     fitted = fit("f =~ u4 + x5 + u6\nf ~ ageyr", data, missing="pairwise")
     est, scores = estimates(fitted), fitted.factor_scores()["f"]
 
+    # What the model's slopes miss of the sample's at the mean age is added to the intercepts.
+    missed = (fitted.residuals().slopes["ageyr"] * data["ageyr"].mean()).to_dict()
+
     def log_posterior(f, row):
         total = -((f - est["f~ageyr"] * row.ageyr) ** 2) / (2 * est["f~~f"])
-        residual = np.nan_to_num(row.x5 - est["x5~1"] - est["f=~x5"] * f)
+        residual = np.nan_to_num(row.x5 - est["x5~1"] - missed["x5"] - est["f=~x5"] * f)
         total -= residual**2 / (2 * est["x5~~x5"])
         for u in row[["u4", "u6"]].dropna().index:
             cuts = np.array([-np.inf, *est[est.index.str.startswith(f"{u}|")], np.inf])
-            limits = (cuts[int(row[u]) :][:2] - est[f"f=~{u}"] * f) / np.sqrt(est[f"{u}~~{u}"])
+            limits = (cuts[int(row[u]) :][:2] - missed[u] - est[f"f=~{u}"] * f) / np.sqrt(
+                est[f"{u}~~{u}"]
+            )
             low, high = log_ndtr(limits)
             total += high + np.log1p(-np.exp(low - high))
         return total

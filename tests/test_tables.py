@@ -12,10 +12,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from semlite.report.formats import in_units, number, p_value
-from semlite.report.tables import Tables
-from semlite.report.tables_fit import fit_table
-from semlite.report.tables_record import Italic, Row, Table
+from semlite.report.apa import in_units, number, p_value
+from semlite.report.tables.collection import Tables
+from semlite.report.tables.fit import fit_table
+from semlite.report.tables.record import Italic, Row, Table
 
 ODD = "a_1 & <b>50%"
 

@@ -8,11 +8,11 @@ from twolevel_data import draw, with_gaps
 
 from semlite.data.clusters import read_clusters
 from semlite.data.sample import Group
-from semlite.estimators import twolevel_incomplete
-from semlite.estimators.twolevel_complete import CompleteDeviance
-from semlite.estimators.twolevel_incomplete import IncompleteDeviance
-from semlite.estimators.twolevel_moments import Space
-from semlite.estimators.twolevel_saturated import fit_saturated
+from semlite.estimators.twolevel import incomplete as twolevel_incomplete
+from semlite.estimators.twolevel.complete import CompleteDeviance
+from semlite.estimators.twolevel.incomplete import IncompleteDeviance
+from semlite.estimators.twolevel.moments import Space
+from semlite.estimators.twolevel.saturated import fit_saturated
 
 WITHIN, BETWEEN = ("y1", "x1", "y2"), ("w1", "y2", "y1", "w2")
 

@@ -20,9 +20,9 @@ from semlite.data.cells import (
 )
 from semlite.data.checks import check_observed
 from semlite.data.coding import Coding, check_width, choose_coding, expand, recode
+from semlite.data.conversion import as_frame
 from semlite.data.names import headers_of, locate_columns, quoted
 from semlite.data.screening import dropped_rows, screen, shifted_columns
-from semlite.data.tables import as_frame
 from semlite.errors import DataError, Diagnostic, listed
 
 __all__ = [

@@ -13,7 +13,7 @@ import numpy as np
 from semlite.data.sample import Group
 from semlite.estimators.base import Discrepancy, Kernel, Levels, Maker
 from semlite.estimators.fitting import Problem, Solved, refuse_impossible, solve
-from semlite.estimators.signs import with_positive_first_loadings
+from semlite.estimators.search.signs import with_positive_first_loadings
 from semlite.model.composite_cells import Composition, composed
 from semlite.model.composite_start import composite_layouts, start_weights
 from semlite.model.composites import composites_of

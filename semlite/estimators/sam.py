@@ -12,7 +12,7 @@ from semlite.estimators.base import Discrepancy, Maker
 from semlite.estimators.fitting import Problem, Solved
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam_mapping import FactorMap
-from semlite.estimators.search import estimate
+from semlite.estimators.search.starts import estimate
 from semlite.model.constraints import linear_equalities, side_conditions
 from semlite.model.layout import Layout, Units, cell_factors, cells_of, variable_positions
 from semlite.model.sam_steps import Step, Steps

@@ -8,7 +8,7 @@ import numpy as np
 
 from semlite.runtime import Array
 from semlite.solve.linear import dense
-from semlite.solve.rescaled import Problem, search
+from semlite.solve.unknown_units import Problem, search
 
 DOUBLINGS = 24  # a profile that is still low this many doublings away has no limit
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from semlite.data.sample import Group, Sample
 from semlite.estimators.base import Casewise, Discrepancy, gamma_root
-from semlite.estimators.fiml import FullInformation
+from semlite.estimators.fiml.discrepancy import FullInformation
 from semlite.estimators.ml import MaximumLikelihood
 from semlite.estimators.sam import TwoStep
 from semlite.inference.analysis import Analysis, analyse

@@ -9,7 +9,7 @@ from semlite.inference.information import invert
 from semlite.model.ram import jacobian
 
 if TYPE_CHECKING:  # every fit comes here, and most have no use for FIML
-    from semlite.estimators.fiml import FullInformation
+    from semlite.estimators.fiml.discrepancy import FullInformation
 
 
 def count_uninformed(solved: Solved) -> int:

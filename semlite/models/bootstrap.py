@@ -15,7 +15,7 @@ from semlite.inference.estimates import check_level, estimates_table
 from semlite.inference.parallel import Seed
 from semlite.inference.resample import Draws, Plan, Refit, jackknife, resample
 from semlite.models.interval_methods import LAVAAN_METHODS, METHOD_NAMES, Method
-from semlite.report.sampling_plots import MOST_PANELS, draws_plot
+from semlite.report.plots.sampling import MOST_PANELS, draws_plot
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

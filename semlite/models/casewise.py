@@ -7,9 +7,9 @@ import pandas as pd
 
 from semlite.data.frame import as_frame, read_columns, read_labels
 from semlite.errors import DataError, ModelError, listed, warn
-from semlite.estimators.complete import fixed_predictors
 from semlite.inference.analysis import Analysis
 from semlite.model.auxiliary import without_auxiliary
+from semlite.model.layout import fixed_predictors
 from semlite.models.options import is_listwise
 from semlite.models.prepare import Call
 from semlite.runtime import Array

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from semlite.errors import ModelError, OptionError, listed, suggestion
-from semlite.estimators.rotate import Rotation
-from semlite.estimators.rotate_rows import obstacle
+from semlite.estimators.rotation.rows import obstacle
+from semlite.estimators.rotation.step import Rotation
 from semlite.model.exploratory import FactorSet, families
 from semlite.model.table import ParameterTable
 from semlite.runtime import Array

@@ -13,7 +13,7 @@ from semlite.errors import DataError, Diagnostic, OptionError, listed, warn
 from semlite.inference.parallel import Seed, entropy_of, stream
 from semlite.models.efa import item_names, prepare_factors
 from semlite.models.options import checked
-from semlite.report.loadings_plot import scree_plot
+from semlite.report.plots.loadings import scree_plot
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.factors import Shuffled, eigenvalues, normal_eigenvalues
 from semlite.validation import check_probability, checked_count

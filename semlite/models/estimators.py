@@ -11,8 +11,8 @@ from semlite.estimators.base import Discrepancy, Maker
 from semlite.estimators.fitting import Solved
 from semlite.estimators.least_squares import WEIGHTS, LeastSquares
 from semlite.estimators.ml import MaximumLikelihood
-from semlite.estimators.origins import estimate_centred, needs_centring, refit_centred
-from semlite.estimators.search import estimate
+from semlite.estimators.search.origins import estimate_centred, needs_centring, refit_centred
+from semlite.estimators.search.starts import estimate
 from semlite.inference.analysis import Analysis
 from semlite.inference.covariance import Inference
 from semlite.model.composites import has_composites
@@ -25,7 +25,7 @@ from semlite.stats.residuals import Compared, continuous_moments
 from semlite.stats.scores import Scorer, linear_scores
 
 if TYPE_CHECKING:
-    from semlite.estimators.rotate import Rotation
+    from semlite.estimators.rotation.step import Rotation
 
 
 @dataclass(frozen=True)
@@ -111,12 +111,12 @@ def _estimator(name: str, fiml: bool, kind: Kind, inference: Inference) -> Estim
         ordinal, steps = partial(ordinal_least_squares, name), (with_remainders,)
         return Estimator(name, ordinal, ordinal_measures, steps, modal_scores, response_moments)
     if kind.two_level:
-        from semlite.estimators.twolevel import TwoLevel
+        from semlite.estimators.twolevel.discrepancy import TwoLevel
         from semlite.stats.twolevel import twolevel_measures, twolevel_moments
 
         return Estimator(name, TwoLevel, twolevel_measures, moments=twolevel_moments)
     if fiml:
-        from semlite.estimators.fiml import FullInformation
+        from semlite.estimators.fiml.discrepancy import FullInformation
         from semlite.stats.missing import fiml_measures, fiml_moments
 
         return Estimator(name, FullInformation, fiml_measures, moments=fiml_moments)

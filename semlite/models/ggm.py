@@ -20,8 +20,8 @@ from semlite.inference.resample import Outcome, Plan
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap
 from semlite.models.ggm_input import Pairs, Rows, read_graph, read_rows
 from semlite.models.likelihood_common import likelihood_measures
-from semlite.report.network import Layout, network_plot
 from semlite.report.network_summary import network_summary
+from semlite.report.plots.network import Layout, network_plot
 from semlite.report.text import Summary
 from semlite.solve.lasso import LassoSolution
 from semlite.solve.threads import one_blas_thread

@@ -15,7 +15,7 @@ from semlite.estimators.graphical import Graph
 from semlite.inference.parallel import Seed, entropy_of, run_tasks, stream
 from semlite.models.ggm import EBIC_GAMMA, GraphicalFit
 from semlite.models.ggm_input import Pairs, Rows, read_graph, read_rows
-from semlite.report.network_path import criteria_plot, path_plot
+from semlite.report.plots.network_path import criteria_plot, path_plot
 from semlite.validation import checked_count, is_collection, non_negative
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from scipy.special import ndtri, stdtr, stdtrit
 
 from semlite.data.frame import as_frame
 from semlite.errors import Diagnostic, listed, warn
-from semlite.estimators.families import Family, find_family
-from semlite.estimators.regression import Design, Regression, fit_regression
+from semlite.estimators.glm.families import Family, find_family
+from semlite.estimators.glm.regression import Design, Regression, fit_regression
 from semlite.inference.estimates import check_level, estimates_table
 from semlite.inference.parallel import Seed
 from semlite.inference.resample import Outcome, Plan
@@ -24,7 +24,7 @@ from semlite.models.likelihood_common import (
     require_convergence,
 )
 from semlite.report.likelihood import likelihood_summary
-from semlite.report.regression_plot import fit_plot
+from semlite.report.plots.regression import fit_plot
 from semlite.report.text import Summary
 from semlite.runtime import Array
 from semlite.solve.newton import Status

@@ -9,8 +9,8 @@ import pandas as pd
 from semlite.data.cells import in_row
 from semlite.data.frame import Coding, Columns, dropped_rows, read_columns
 from semlite.errors import DataError, Diagnostic, ModelError, listed
-from semlite.estimators.families import Family
-from semlite.estimators.regression import Design
+from semlite.estimators.glm.families import Family
+from semlite.estimators.glm.regression import Design
 from semlite.runtime import Array
 from semlite.syntax import Formula, Model, Modifier, parse
 from semlite.syntax.expressions import in_dependency_order, labels, linearize

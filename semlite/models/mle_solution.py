@@ -19,10 +19,10 @@ from semlite.inference.profile import Profile
 from semlite.inference.resample import Outcome, Plan
 from semlite.models.bootstrap import Bootstrap, Estimand, bootstrap
 from semlite.models.likelihood_common import require_convergence
-from semlite.report.likelihood_plots import curves_plot, surface_plot
+from semlite.report.plots.likelihood import curves_plot, surface_plot
 from semlite.runtime import Array
 from semlite.solve.linear import dense
-from semlite.solve.rescaled import Optimum, Problem, search
+from semlite.solve.unknown_units import Optimum, Problem, search
 from semlite.validation import choice
 
 if TYPE_CHECKING:

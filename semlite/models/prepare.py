@@ -181,7 +181,7 @@ def _needed(
     table: ParameterTable, group: int, options: Mapping[str, Any]
 ) -> tuple[tuple[str, ...], Sequence[str]]:
     """A group's observed variables, and those without which one of its rows is dropped."""
-    blocks = [table.blocks[i] for i in table.levels_of(group)]
+    blocks = table.blocks_of(group)
     names = tuple(dict.fromkeys(name for block in blocks for name in block.variables.observed))
     missing = options.get("missing", "listwise")
     if missing in ("listwise", "ml.x"):

@@ -11,16 +11,16 @@ import pandas as pd
 from semlite.errors import ModelError, OptionError, suggestion
 from semlite.model.table import Role
 from semlite.models.interval_methods import METHOD_NAMES, Method, interval_method
-from semlite.report.formats import block_title, blocks, check_digits, check_names
-from semlite.stats.fit_measures import compared_moments
+from semlite.report.apa import block_title, blocks, check_digits, check_names
+from semlite.stats.moment_misfit import compared_moments
 from semlite.validation import checked_count, choice, flag
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from semlite.models.fit import Fit
-    from semlite.report.tables import Tables
-    from semlite.report.tables_record import Table
+    from semlite.report.tables.collection import Tables
+    from semlite.report.tables.record import Table
 
 TableName = Literal["fit", "loadings", "pattern", "paths", "variances"]
 Which = TableName | Sequence[TableName] | None
@@ -52,8 +52,8 @@ def plot(
     fit: "Fit", standardized: bool | None = None, **options: Unpack[DiagramOptions]
 ) -> "Figure":
     """The path diagram, a panel for each group and level. An exploratory one is standardized."""
-    from semlite.report.diagram import path_diagram
-    from semlite.report.tables_estimates import SALIENT
+    from semlite.report.diagram.drawing import path_diagram
+    from semlite.report.tables.estimates import SALIENT
 
     given = _checked(options, DiagramOptions)
     if given.get("values", True):
@@ -67,7 +67,7 @@ def plot(
 
 def plot_residuals(fit: "Fit", type: Literal["raw", "cor", "standardized"] = "cor") -> "Figure":
     """A heat map of sample less implied covariances, on the scale of `residuals(type)`."""
-    from semlite.report import fit_plots
+    from semlite.report.plots import fit as fit_plots
 
     fit._analysis.require_convergence("residuals")
     kind = choice("type", type, ("raw", "cor", "standardized"))
@@ -78,7 +78,7 @@ def plot_residuals(fit: "Fit", type: Literal["raw", "cor", "standardized"] = "co
 
 def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
     """A growth model's mean trajectory and spread, over the sample means and some of the cases."""
-    from semlite.report import fit_plots
+    from semlite.report.plots import fit as fit_plots
 
     analysis = fit._analysis
     analysis.require_convergence("trajectories")
@@ -112,8 +112,8 @@ def plot_trajectories(fit: "Fit", cases: int = 50) -> "Figure":
 def tables(fit: "Fit", which: Which = None, **options: Unpack[TableOptions]) -> "Tables":
     """APA tables of the fit and the estimates: all that apply, or those named in `which`."""
     from semlite.report.methods import cautions, standard_errors
-    from semlite.report.tables import Tables
-    from semlite.report.tables_estimates import Estimates
+    from semlite.report.tables.collection import Tables
+    from semlite.report.tables.estimates import Estimates
 
     given = _checked(options, TableOptions)
     fit._analysis.require_convergence("tables")
@@ -194,8 +194,8 @@ def to_r(fit: "Fit", file: str | os.PathLike[str] = "data.csv") -> str:
 
 def apa_table(source: Any) -> "Tables":
     """An APA table of `anova`'s frame, of an `invariance` study, or of a dict of named fits."""
-    from semlite.report.tables import Tables
-    from semlite.report.tables_fit import comparison_table
+    from semlite.report.tables.collection import Tables
+    from semlite.report.tables.fit import comparison_table
 
     frame, fits = getattr(source, "table", source), getattr(source, "fits", source)
     if isinstance(frame, pd.DataFrame) and len(frame) and {"chisq", "chisq_diff"} <= set(frame):
@@ -214,7 +214,7 @@ def apa_table(source: Any) -> "Tables":
 
 
 def _fit_table(fits: Mapping[str, "Fit"]) -> "Table":
-    from semlite.report.tables_fit import fit_table
+    from semlite.report.tables.fit import fit_table
 
     measures = {name: {**fit._measures, "ntotal": fit.nobs} for name, fit in fits.items()}
     table = fit_table(measures).with_note(_held_equal(fits))

@@ -63,12 +63,12 @@ def fit_prepared(prepared: Prepared) -> Fit:
 def analyse_prepared(prepared: Prepared) -> Analysis:
     table, estimator = prepared.table, prepared.estimator
     discrepancies = [
-        estimator.discrepancy(group, tuple(table.blocks[i] for i in table.levels_of(g)))
+        estimator.discrepancy(group, table.blocks_of(g))
         for g, group in enumerate(prepared.sample.groups)
     ]
     max_iterations = prepared.call.options.get("max_iterations", 500)
     if estimator.rotation:
-        from semlite.estimators.rotate_start import with_anchors
+        from semlite.estimators.rotation.start import with_anchors
 
         table = with_anchors(table, discrepancies)
     solved = estimator.search(table, discrepancies, max_iterations)

@@ -15,7 +15,7 @@ from semlite.stats.factors import explained_variances, factor_correlations, load
 from semlite.stats.parameters import standardized_solution
 
 if TYPE_CHECKING:
-    from semlite.estimators.rotate import Rotation
+    from semlite.estimators.rotation.step import Rotation
 
 SHOWN, DOTTED, LEVEL = 0.3, 0.1, 0.01
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from semlite.errors import Diagnostic, listed
-from semlite.estimators.rotate import Rotation
+from semlite.estimators.rotation.step import Rotation
 from semlite.inference.analysis import Analysis
 from semlite.model.growth import growth_factors, is_level, lagged_effects
 from semlite.model.table import Block, Parameter, ParameterTable, Role
-from semlite.report.formats import number, p_value
-from semlite.report.tables_fit import degrees, reported_fit
+from semlite.report.apa import number, p_value
+from semlite.report.tables.fit import degrees, reported_fit
 from semlite.report.text import version
 
 _ESTIMATORS = {

@@ -100,7 +100,7 @@ def _sections(block: Block, records: Sequence[Mapping[str, float]]) -> dict[str,
     for row, record in zip(block.rows, records):
         if not _is_shown(row, record, block):
             continue
-        title = "Variances" if row.op == "~~" and row.lhs == row.rhs else _BY_OPERATOR[row.op]
+        title = "Variances" if row.is_variance else _BY_OPERATOR[row.op]
         if title in SECTIONS[:4]:
             if headed.get(title) != row.lhs:
                 headed[title], efa = row.lhs, f" {row.efa}" * bool(row.efa and row.op == "=~")

@@ -13,7 +13,7 @@ from semlite.report.loadings import rotation_lines
 from semlite.report.text import heading, line, version
 
 if TYPE_CHECKING:
-    from semlite.estimators.rotate import Rotation
+    from semlite.estimators.rotation.step import Rotation
 
 CORRECTIONS = {
     "satorra.bentler": "Satorra-Bentler correction",

@@ -11,8 +11,8 @@ import pandas as pd
 from semlite.data.moments import Moments
 from semlite.data.patterns import moments_of, pair_counts
 from semlite.data.sample import Group
-from semlite.estimators.fiml import FullInformation
-from semlite.estimators.fiml_likelihood import expect, kronecker, lower
+from semlite.estimators.fiml.discrepancy import FullInformation
+from semlite.estimators.fiml.likelihood import expect, kronecker, lower
 from semlite.estimators.fitting import Solved, pose, solve
 from semlite.inference.analysis import Analysis
 from semlite.model.auxiliary import with_auxiliary, without_auxiliary

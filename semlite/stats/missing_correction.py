@@ -16,8 +16,8 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.linalg.lapack import dpotrs, dtrtri
 
-from semlite.estimators.fiml import FullInformation, SaturatedInformation
-from semlite.estimators.fiml_likelihood import triangle
+from semlite.estimators.fiml.discrepancy import FullInformation, SaturatedInformation
+from semlite.estimators.fiml.likelihood import triangle
 from semlite.estimators.fitting import Solved
 from semlite.inference.chi_square import degrees_of_freedom
 from semlite.inference.covariance import Sensitivity

@@ -10,7 +10,7 @@ import pandas as pd
 from semlite.data.moments import Moments, correlations
 from semlite.errors import ModelError
 from semlite.estimators.fitting import Solved
-from semlite.estimators.twolevel import TwoLevel
+from semlite.estimators.twolevel.discrepancy import TwoLevel
 from semlite.inference.analysis import Analysis
 from semlite.inference.chi_square import ChiSquare
 from semlite.model.levels import LEVELS
@@ -19,7 +19,7 @@ from semlite.stats.fit_measures import likelihood_measures, test_based_measures
 from semlite.stats.indices import Measures, Misfit, mean_corrected, suffixed
 from semlite.stats.moment_misfit import compared_moments
 from semlite.stats.residuals import Compared, continuous_moments
-from semlite.stats.twolevel_tests import baseline_test, level_tests
+from semlite.stats.twolevel_baselines import baseline_test, level_tests
 
 _BY_LEVEL = (
     *("chisq", "df", "pvalue", "cfi", "tli", "rmsea"),

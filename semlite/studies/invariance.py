@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
-from semlite.estimators.origins import needs_centring
+from semlite.estimators.search.origins import needs_centring
 from semlite.inference.analysis import Analysis
 from semlite.model.build import build_table
 from semlite.model.defaults import Defaults

@@ -52,7 +52,7 @@ class Plan:
             of_item = row.lhs in self.block.variables.observed
             if row.op == "=~" and (row.free or row.value):
                 steps.append((self.key(row), "metric"))
-            elif of_item and (row.op in ("|", "~1") or (row.op == "~~" and row.lhs == row.rhs)):
+            elif of_item and (row.op in ("|", "~1") or row.is_variance):
                 steps.append(
                     (self.key(row), {"|": "thresholds", "~1": "scalar"}.get(row.op, "strict"))
                 )

@@ -11,7 +11,7 @@ import pandas as pd
 from semlite.data.sample import Group
 from semlite.errors import Diagnostic, ModelError, OptionError, listed, warn
 from semlite.estimators.fitting import Solved
-from semlite.estimators.signs import with_positive_first_loadings
+from semlite.estimators.search.signs import with_positive_first_loadings
 from semlite.inference.analysis import Analysis, analyse
 from semlite.inference.chi_square import ChiSquare, pvalue
 from semlite.inference.parallel import Seed, entropy_of, run_tasks, stream
@@ -26,7 +26,7 @@ from semlite.models.sem_bootstrap import MOST_VALUES, estimated_names, with_resa
 from semlite.models.sem_refit import refitter
 from semlite.models.shaping import DEFAULTS
 from semlite.models.simulate import Shape, Simulator, as_list, simulator_of_fit, simulator_of_text
-from semlite.report.sampling_plots import power_plot
+from semlite.report.plots.sampling import power_plot
 from semlite.runtime import Array
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.diagnostics import inadmissible

@@ -1,0 +1,1 @@
+"""Exploratory factors: their start, and their rotation after the fit."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood for random intercepts at two levels."""

@@ -1,0 +1,1 @@
+"""The path diagram: from estimates to a graph, a layout and a picture."""

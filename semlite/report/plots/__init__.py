@@ -1,0 +1,1 @@
+"""Plots other than the path diagram."""

@@ -1,0 +1,1 @@
+"""Tables for a paper, and the formats that they are written in."""

@@ -1,0 +1,84 @@
+"""Tables as a Word document: real tables with the APA's three rules, which can be edited."""
+
+import os
+from collections.abc import Sequence
+from typing import IO, Any
+
+from semlite.report.tables.record import Bold, Italic, Row, Table, Text, noted, pieces
+
+TEXT_WIDTH = 6.5  # inches
+
+
+def docx(tables: Sequence[Table], path: str | os.PathLike[str] | IO[bytes]) -> None:
+    from docx import Document
+    from docx.shared import Inches, Pt
+
+    document = Document()
+    document.core_properties.author = document.core_properties.comments = ""
+    section, style = document.sections[0], document.styles["Normal"]
+    section.left_margin = section.right_margin = Inches(1)
+    style.font.name, style.font.size = "Times New Roman", Pt(11)
+    style.paragraph_format.space_after, style.paragraph_format.line_spacing = Pt(0), 1
+    for number, table in enumerate(tables, 1):
+        for text, before in (
+            (Bold(f"Table {number}"), 24 * (number > 1)),
+            (Italic(table.title), 0),
+        ):
+            layout = _write(document.add_paragraph(), text, 11)
+            layout.space_before, layout.space_after = Pt(before), Pt(6)
+            layout.keep_with_next = True
+        _add_grid(document, table)
+        _write(document.add_paragraph(), noted(table), 10).space_before = Pt(4)
+    document.save(os.fspath(path) if isinstance(path, os.PathLike) else path)
+
+
+def _add_grid(document: Any, table: Table) -> None:
+    from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.shared import Inches, Pt
+
+    rows = [Row(table.header), *table.rows]
+    shares = [min(width, 34) + 3 for width in table.widths()]
+    size = 10 if sum(shares) < 93 else 9
+    grid = document.add_table(0, len(shares))
+    grid.autofit = False
+    for column, share in zip(grid.columns, shares):
+        column.width = Inches(TEXT_WIDTH * share / sum(shares))
+    for r, row in enumerate(rows):
+        line = grid.add_row()
+        cells = line.cells
+        if len(row.cells) == 1:
+            cells = [cells[0].merge(cells[-1])]
+        if r == 0:  # repeat the header on each page
+            line._tr.get_or_add_trPr().append(_element("tblHeader"))
+        for i, (cell, text) in enumerate(zip(cells, row.cells)):
+            layout = _write(cell.paragraphs[0], text, size)
+            layout.space_before = layout.space_after = Pt(1.5)
+            layout.keep_with_next = len(rows) < 25 or len(row.cells) == 1
+            if i:
+                layout.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+            else:
+                layout.left_indent = Pt(10 * row.indent)
+            if r in (0, len(rows) - 1):
+                borders = _element("tcBorders")
+                for side in ("top", "bottom")[r > 0 :]:
+                    borders.append(_element(side, val="single", sz="6", color="000000"))
+                cell._tc.get_or_add_tcPr().append(borders)
+
+
+def _write(paragraph: Any, text: Text, size: int) -> Any:
+    """Fill a paragraph, and return its layout."""
+    from docx.shared import Pt
+
+    for piece in pieces(text):
+        run = paragraph.add_run(str(piece))
+        run.italic, run.bold = isinstance(piece, Italic) or None, isinstance(piece, Bold) or None
+        run.font.size = Pt(size)
+    return paragraph.paragraph_format
+
+
+def _element(tag: str, **attributes: str) -> Any:
+    """python-docx has no interface for borders and repeated headers."""
+    from docx.oxml import OxmlElement
+    from docx.oxml.ns import qn
+
+    return OxmlElement(f"w:{tag}", {qn(f"w:{key}"): value for key, value in attributes.items()})

@@ -1,0 +1,145 @@
+"""Tables of loadings, paths and the other parameters."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from semlite.errors import listed
+from semlite.report.apa import block_title, blocks, in_units, number, p_value
+from semlite.report.tables.record import Bold, Italic, Row, Table, Text
+
+Section = tuple[str, list[tuple[str, Any]]]  # a heading, and its rows with their names
+SALIENT = 0.3
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """The frame of `parameter_estimates(standardized=True)`, and how to print it."""
+
+    frame: pd.DataFrame
+    group_labels: Sequence[object] = ()
+    level: float = 0.95
+    digits: int = 2
+    labels: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""  # where the standard errors come from
+
+    def name(self, variable: str) -> str:
+        return str(self.labels.get(variable, variable))
+
+    def loadings(self) -> Table:
+        return self._table("Factor Loadings", "Factor and indicator", self._loading_sections)
+
+    def paths(self) -> Table:
+        defined = [(self.name(x.lhs), x) for x in self.frame.itertuples() if x.op == ":="]
+        table = self._table("", "Parameter", self._path_sections, ("Defined parameters", defined))
+        names = "".join(str(row.cells[0]) for row in table.rows)
+        parts = [word for sign, word in (("→", "Paths"), ("↔", "Covariances")) if sign in names]
+        return replace(table, title=" and ".join(parts) or "Defined Parameters")
+
+    def variances(self) -> Table:
+        table = self._table("", "Variable", self._variance_sections)
+        headings = [row.cells[0] for row in table.rows if len(row.cells) == 1]
+        kinds = [kind for kind in ("Means", "Intercepts", "Thresholds") if kind in headings]
+        return replace(table, title=listed([*kinds, "Variances"]))
+
+    def pattern(self) -> Table:
+        """Standardized loadings with a column for each factor, as an exploratory analysis has."""
+        factors = list(dict.fromkeys(self.frame.loc[self.frame["op"] == "=~", "lhs"]))
+        parts, rows = blocks(self.frame), []
+        for block, part in parts.items():
+            found = {(x.rhs, x.lhs): x.std_all for x in part.itertuples() if x.op == "=~"}
+            rows += [Row((Italic(block_title(block, self.group_labels)),))] * (len(parts) > 1)
+            for item in dict.fromkeys(item for item, _ in found):
+                values = [found.get((item, factor), math.nan) for factor in factors]
+                cells = [
+                    (Bold if abs(x) >= SALIENT else str)(number(x, self.digits, True))
+                    for x in values
+                ]
+                rows.append(Row((self.name(item), *cells), len(parts) > 1))
+        header = ("Indicator", *map(self.name, factors))
+        note = f"Loadings of {number(SALIENT, 2, True)} or more in absolute value are in bold."
+        return Table("Standardized Factor Loadings", header, tuple(rows) if factors else (), note)
+
+    def _loading_sections(self, rows: list[Any]) -> list[Section]:
+        sections: dict[str, list[tuple[str, Any]]] = {}
+        for row in rows:
+            if row.op in ("=~", "<~"):
+                heading = self.name(row.lhs) + " (composite weights)" * (row.op == "<~")
+                sections.setdefault(heading, []).append((self.name(row.rhs), row))
+        return list(sections.items())
+
+    def _path_sections(self, rows: list[Any]) -> list[Section]:
+        dependent, given = _roles(rows)
+        paths = [(f"{self.name(x.rhs)} → {self.name(x.lhs)}", x) for x in rows if x.op == "~"]
+        pairs = [
+            (f"{self.name(x.lhs)} ↔ {self.name(x.rhs)}", x)
+            for x in rows
+            if x.op == "~~" and x.lhs != x.rhs and _is_reported(x, given)
+        ]
+        return [
+            ("Regressions", paths),
+            ("Covariances", [(k, x) for k, x in pairs if not dependent & {x.lhs, x.rhs}]),
+            ("Residual covariances", [(k, x) for k, x in pairs if dependent & {x.lhs, x.rhs}]),
+        ]
+
+    def _variance_sections(self, rows: list[Any]) -> list[Section]:
+        dependent, given = _roles(rows)
+        headings = ("Means", "Intercepts", "Thresholds", "Variances", "Residual variances")
+        sections: dict[str, list[tuple[str, Any]]] = {heading: [] for heading in headings}
+        for row in filter(lambda row: _is_reported(row, given), rows):
+            name, explained = self.name(row.lhs), row.lhs in dependent
+            if row.op == "~1":
+                sections["Intercepts" if explained else "Means"].append((name, row))
+            elif row.op == "|":
+                sections["Thresholds"].append((f"{name}, {row.rhs}", row))
+            elif row.op == "~~" and row.lhs == row.rhs:
+                sections["Residual variances" if explained else "Variances"].append((name, row))
+        return list(sections.items())
+
+    def _table(self, title: str, stub: str, sections_of: Any, last: Section = ("", [])) -> Table:
+        parts, rows = blocks(self.frame), []
+        for block, part in parts.items():
+            body = self._rows(sections_of(list(part.itertuples())), int(len(parts) > 1))
+            if body and len(parts) > 1:
+                rows.append(Row((Italic(block_title(block, self.group_labels)),)))
+            rows += body
+        rows += self._rows([last], 0)
+        interval = f"{100 * self.level:g}% CI"
+        header = (stub, "Estimate", Italic("SE"), Italic("z"), Italic("p"), interval, "Std.")
+        note = ["CI = confidence interval; Std. = completely standardized estimate.", self.note]
+        if any("—" in row.cells[1:] for row in rows):
+            note.append("A dash marks a parameter that was not freely estimated.")
+        return Table(title, header, tuple(rows), " ".join(filter(None, note)))
+
+    def _rows(self, sections: list[Section], indent: int) -> list[Row]:
+        rows = []
+        for heading, members in sections:
+            rows += [Row((heading,), indent)] * bool(members)
+            rows += [Row((name, *self._cells(row)), indent + 1) for name, row in members]
+        return rows
+
+    def _cells(self, row: Any) -> tuple[Text, ...]:
+        est, se, low, high = (
+            in_units(x, row.se, self.digits) for x in (row.est, row.se, row.ci_lower, row.ci_upper)
+        )
+        # A mean or a threshold in standard deviations can exceed 1, so it keeps its zero.
+        standardized = number(row.std_all, self.digits, bounded=row.op not in ("~1", "|"))
+        if row.se == 0:
+            return est, "—", "", "", "", standardized
+        interval = f"[{low}, {high}]" if low else ""
+        return est, se, number(row.z), p_value(row.pvalue), interval, standardized
+
+
+def _roles(rows: list[Any]) -> tuple[set[str], set[str]]:
+    """The variables that the model explains, and the observed ones that it does not."""
+    dependent = {x.rhs if x.op == "=~" else x.lhs for x in rows if x.op in ("=~", "~")}
+    latent = {x.lhs for x in rows if x.op in ("=~", "<~")}
+    return dependent, {name for x in rows for name in (x.lhs, x.rhs)} - dependent - latent
+
+
+def _is_reported(row: Any, given: set[str]) -> bool:
+    """A fixed zero, and a predictor's moment that is fixed at the sample's, are no results."""
+    return row.se != 0 or (row.est != 0 and not {row.lhs, row.rhs} <= given)
