@@ -53,12 +53,13 @@ def write(rows, starts):
     if differing := [row.name for row in rows if not row.agrees]:
         raise SystemExit(f"Nothing was written, as the answers differ: {differing}")
     ratios = [row.ratios()["lavaan"] for row in rows if "lavaan" in row.peers]
-    least = min((row for row in rows if row.peers), key=lambda row: min(row.ratios().values()))
+    leads = {row.name: min(row.ratios().values()) for row in rows if row.peers}
+    close = [f"{name} ({lead:.1f}×)" for name, lead in leads.items() if lead < 2]
     imports, first, second = starts
     lines = [
         f"Over the {len(ratios)} tasks that lavaan ran, semlite is "
-        f"**{statistics.geometric_mean(ratios):.0f}×** as fast in the geometric mean. Its least "
-        f"lead over a task's fastest peer is {min(least.ratios().values()):.1f}× ({least.name}).",
+        f"**{statistics.geometric_mean(ratios):.0f}×** as fast in the geometric mean. "
+        f"Tasks under 2× their fastest peer: {'; '.join(close) or 'none'}.",
         "",
         "![How many times as fast semlite is as each peer](images/benchmarks.png)",
         "",

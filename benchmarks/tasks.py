@@ -159,8 +159,8 @@ def invariance(factors, each, rows):
     )
 
 
-def lasso_path(p):
-    """All three run to optimality conditions of 1e-6 or better; the answers are |K|'s sums."""
+def lasso_path(p, tol, enet_tol):
+    """The peers' tolerances are the loosest tried that meet the optimality conditions to 1e-6."""
     penalties = np.geomspace(0.6, 0.04, 10)
 
     def ours(data):
@@ -172,7 +172,7 @@ def lasso_path(p):
         from sklearn.covariance import graphical_lasso
 
         cor = np.corrcoef(data.to_numpy().T)
-        path = [graphical_lasso(cor, a, tol=1e-4, enet_tol=1e-8)[1] for a in penalties]
+        path = [graphical_lasso(cor, a, tol=tol, enet_tol=enet_tol)[1] for a in penalties]
         return [np.abs(path[-1]).sum()]
 
     peers = {"glasso": f"lasso_path(d, c({', '.join(map(str, penalties))}))"}
@@ -217,6 +217,9 @@ TASKS = [
     cfa("ML", 5, 6, 10_000, BOTH),
     cfa("ML", 10, 10, 1000, BOTH),
     alone(cfa("ML", 20, 10, 2000)),
+    fitting(
+        "Badly fitting ML, 9 variables, 300 rows", partial(items, 3, 3, 300), measurement(1, 9)
+    ),
     grouped(2),
     grouped(4),
     grouped(10),
@@ -228,7 +231,7 @@ TASKS = [
     likert(5, 6, 1000),
     alone(likert(10, 10, 1000)),
     fiml(3, 3, 300, BOTH),
-    fiml(4, 6, 1000, ("OpenMx",)),
+    fiml(4, 6, 1000),
     alone(fiml(5, 6, 100_000)),
     indices(3, 3),
     indices(10, 10),
@@ -257,6 +260,8 @@ TASKS = [
     two_steps(8, 6, 1000),
     composites(3, 3, 300),
     composites(6, 5, 1000),
-    *map(lasso_path, (10, 100, 300)),
+    lasso_path(10, 1e-6, 1e-8),
+    lasso_path(100, 1e-8, 1e-10),
+    lasso_path(300, 1e-8, 1e-11),
     *map(logistic, (2500, 1_000_000)),
 ]
