@@ -117,10 +117,6 @@ class Solved:
     def levels(self, group: int) -> Levels:
         return tuple(self.layouts[block] for block in self.table.levels_of(group))
 
-    def cells(self, group: int) -> Array:
-        """x of a group, for `levels(group)`."""
-        return np.concatenate([layout.x for layout in self.levels(group)])
-
     def slopes_of(self, rows: Array) -> Array:
         return slopes_of_rows(self.table, self.slopes, rows, len(self.outcome.x))
 

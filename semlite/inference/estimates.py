@@ -20,6 +20,11 @@ def delta_method(jacobian: Array, vcov: Array) -> Array:
     return np.sqrt(np.maximum(np.einsum("ij,ij->i", jacobian @ vcov, jacobian), 0.0))
 
 
+def wald_limits(est: Array, se: Array, level: float) -> tuple[Array, Array]:
+    margin = ndtri((1 + level) / 2) * se
+    return est - margin, est + margin
+
+
 def estimates_table(
     keys: Mapping[str, Any],
     est: Array,
@@ -36,7 +41,6 @@ def estimates_table(
     """
     check_level(level)
     z = est / np.where(se > 0, se, np.nan)
-    margin = ndtri((1 + level) / 2) * se
-    lower, upper = interval or (est - margin, est + margin)
+    lower, upper = interval or wald_limits(est, se, level)
     tests = {"z": z, "pvalue": 2 * ndtr(-np.abs(z)), "ci_lower": lower, "ci_upper": upper}
     return pd.DataFrame({**keys, name: est, "se": se, **tests, **(extra or {})})

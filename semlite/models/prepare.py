@@ -16,7 +16,7 @@ from semlite.model.build import build_table
 from semlite.model.defaults import Defaults
 from semlite.model.limits import check_free
 from semlite.model.misreadings import misreadings
-from semlite.model.table import ParameterTable, Role
+from semlite.model.table import ParameterTable
 from semlite.model.variables import classify, with_dummies
 from semlite.models.estimators import Estimator, Kind, adapted, choose_method, discrepancy_name
 from semlite.models.options import is_listwise, refuse_idle_options
@@ -52,8 +52,7 @@ def prepare(function: str, model: Model, data: Any, options: Mapping[str, Any]) 
     build = _from_moments if data is None else _from_rows
     table, sample, kind = build(DEFAULTS[function], model, data, options)
     check_free(table)
-    columns = () if data is None else column_names(data)
-    notes = misreadings(model, table, [group.label for group in sample.groups], columns)
+    notes = misreadings(model, table, [group.label for group in sample.groups], sample.headers)
     sample = replace(sample, diagnostics=sample.diagnostics + notes)
     settings = {k: v for k, v in options.items() if k not in ("sample_cov", "sample_mean")}
     estimator, inference = choose_method(options, kind)
@@ -186,5 +185,4 @@ def _needed(
     missing = options.get("missing", "listwise")
     if missing in ("listwise", "ml.x"):
         return names, names if missing == "listwise" else ()
-    copied = {row.lhs for block in blocks for row in block.rows if row.role is Role.SAMPLE}
-    return names, [n for block in blocks for n in block.variables.exogenous if n in copied]
+    return names, [name for block in blocks for name in block.fixed_predictors]

@@ -21,7 +21,7 @@ from semlite.models.estimators import Estimator
 from semlite.models.sem_refit import Resampler
 from semlite.solve.threads import one_blas_thread
 from semlite.stats.draws import covariance_of_draws, normal_draws, standardized_draws
-from semlite.stats.parameters import distinct_names, with_defined
+from semlite.stats.parameters import distinct_names, remainders, with_defined
 from semlite.validation import checked_count
 
 MOST_VALUES = 200_000_000  # draws × rows of the table, which take 1.6 GB
@@ -129,11 +129,9 @@ def _checked(analysis: Analysis, draws: int, what: str) -> int:
 def estimated_names(analysis: Analysis) -> list[str | None]:
     """A name for each estimated row and defined parameter, and None for the other rows."""
     table = analysis.table
-    remainders = {name for block in table.blocks for name in block.variables.categories}
-    remainders |= {row.lhs for row in table.rows if row.op == "<~"}
     names: list[str | None] = [
-        name if row.free or (row.role is Role.DERIVED and row.lhs not in remainders) else None
-        for row, name in zip(table.rows, distinct_names(table))
+        name if row.free or (row.role is Role.DERIVED and not remainder) else None
+        for row, name, remainder in zip(table.rows, distinct_names(table), remainders(table))
     ]
     for row in _auxiliary_rows(table):
         names[row] = None

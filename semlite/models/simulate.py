@@ -16,7 +16,7 @@ from semlite.model.auxiliary import without_auxiliary
 from semlite.model.composite_cells import ComposedLayout
 from semlite.model.generator import Columns, Equations, Generator, Pool, draw_group
 from semlite.model.population import groups_written, population_table
-from semlite.model.table import Block, Role
+from semlite.model.table import Block
 from semlite.models.prepare import Call
 from semlite.runtime import Array
 from semlite.syntax import Model, parse
@@ -189,8 +189,8 @@ def simulator_of_fit(call: Call, analysis: Analysis, skewness: Shape, kurtosis: 
 
 def _pool(block: Block, group: Group) -> Pool | None:
     """A model says nothing of its fixed predictors, so they keep the values that were seen."""
-    copied = {row.lhs for row in block.rows if row.role is Role.SAMPLE}
-    names = [name for name in block.variables.exogenous if name in copied]
+    fixed = block.fixed_predictors
+    names = [name for name in block.variables.exogenous if name in fixed]
     if group.rows is None or not names:
         return None
     rows = group.rows[:, [group.names.index(name) for name in names]]

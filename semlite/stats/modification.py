@@ -35,9 +35,14 @@ def score_statistics(
     and their information with the free coordinates, whose inverse information is `inverse`. A
     direction that the free coordinates can imitate gets NaN.
     """
-    left = curvatures - np.einsum("ij,ij->i", cross @ inverse, cross)
-    left = np.where(left > 1e-8 * curvatures, left, np.nan)
+    left = _information_left(curvatures, cross, inverse)
     return size * slopes**2 / left, -slopes / left
+
+
+def _information_left(curvatures: Array, cross: Array, inverse: Array) -> Array:
+    """What the free coordinates do not account for; NaN where that is only rounding error."""
+    left = curvatures - np.einsum("ij,ij->i", cross @ inverse, cross)
+    return np.where(left > 1e-8 * curvatures, left, np.nan)
 
 
 def modification_indices(analysis: Analysis) -> pd.DataFrame:
@@ -159,15 +164,9 @@ def _indices(analysis: Analysis, at: int, freed: list[int], added: Sequence[Para
     shifted, which = np.unique(other, return_inverse=True)
     own_information = half_share * hessian[shifted]
     curvatures = own_information[np.arange(len(shifted)), shifted]
-    undone = np.isnan(
-        score_statistics(curvatures, curvatures, chain.pull(own_information[:, free]), inverse, 1)[
-            0
-        ]
-    )
-    a, b = (
-        layout.factors[candidates],
-        weight[candidates] * ~(undone | np.isin(shifted, released))[which],
-    )
+    left = _information_left(curvatures, chain.pull(own_information[:, free]), inverse)
+    undone = np.isnan(left) | np.isin(shifted, released)
+    a, b = layout.factors[candidates], weight[candidates] * ~undone[which]
     pushed = half_share * (a[:, None] * hessian[own] + b[:, None] * hessian[other])
     each = np.arange(len(candidates))
     inverses = (  # the likelihood factors into the predictors' part and the rest

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from semlite.inference import intervals
 from semlite.inference.analysis import Analysis
-from semlite.inference.estimates import check_level, estimates_table
+from semlite.inference.estimates import check_level, estimates_table, wald_limits
 from semlite.model.constraints import Functions, defined_values
 from semlite.model.structure import Slopes, slopes_of_rows
 from semlite.model.table import ParameterTable, Role
@@ -25,8 +24,7 @@ def estimates_and_limits(analysis: Analysis, level: float) -> tuple[Array, Array
     est = with_defined(table, solved.values)
     se = _standard_errors(analysis, solved.values, solved.slopes)
     if analysis.draws is None:
-        margin = ndtri((1 + level) / 2) * se
-        return est, se, est - margin, est + margin
+        return est, se, *wald_limits(est, se, level)
     draws = with_defined(table, analysis.draws)
     se = np.where(se > 0, intervals.standard_errors(draws), se)
     lower, upper = np.where(se > 0, intervals.intervals(draws, level).T, est + se)
@@ -55,9 +53,8 @@ def _standard_errors(
     """Of the rows, whose values and derivatives these are, and then of the defined parameters."""
     table, size = analysis.table, len(analysis.solved.outcome.x)
     se = np.concatenate([analysis.covariance.standard_errors(block) for block in slopes])
-    if hide_derived:  # lavaan reports none for what is derived of composites and ordinal variables
-        hidden = _ordinal(table) | {row.lhs for row in table.rows if row.op == "<~"}
-        se[[row.role is Role.DERIVED and row.lhs in hidden for row in table.rows]] = 0.0
+    if hide_derived:
+        se[remainders(table)] = 0.0
     if not table.definitions:
         return se
     functions = Functions(table, table.definitions)
@@ -67,8 +64,11 @@ def _standard_errors(
     return np.append(se, analysis.covariance.standard_errors(Slopes(np.arange(size), jacobian)))
 
 
-def _ordinal(table: ParameterTable) -> set[str]:
-    return {name for block in table.blocks for name in block.variables.categories}
+def remainders(table: ParameterTable) -> list[bool]:
+    """The derived rows of composites and ordinal variables, for which lavaan reports no error."""
+    names = {name for block in table.blocks for name in block.variables.categories}
+    names |= {row.lhs for row in table.rows if row.op == "<~"}
+    return [row.role is Role.DERIVED and row.lhs in names for row in table.rows]
 
 
 def vcov(analysis: Analysis) -> pd.DataFrame:
